@@ -1,0 +1,127 @@
+"""The public contract: what goes in, and what comes out. `schemas/` is generated from these models."""
+
+from datetime import datetime
+from typing import Annotated, Literal, get_args
+
+from pydantic import BaseModel, Field
+
+Label = Literal["normal", "offensive", "hate"]
+Target = Literal["race", "religion", "gender", "sexuality", "origin", "disability", "other"]
+Status = Literal["scored", "deleted", "empty", "unsupported_language"]
+Stage = Literal["gate", "model"]
+Reason = Literal["invalid_json", "invalid_post", "too_large", "model_error"]
+LABELS: tuple[Label, ...] = get_args(Label)
+TARGETS: tuple[Target, ...] = get_args(Target)
+
+SCHEMA_VERSION = 1
+MAX_RECORD_BYTES = 4 * 1024 * 1024
+MAX_POST_CHARS = 100_000
+MAX_TEXT_FIELDS = 1_000
+MAX_ID_CHARS = 1_024
+MAX_SPANS = 32
+MAX_ALERT_CHARS = 4_000
+MAX_DEAD_BYTES = 4_096
+
+Probability = Annotated[float, Field(ge=0, le=1)]
+Identifier = Annotated[str, Field(min_length=1, max_length=MAX_ID_CHARS)] | int
+
+
+class PlainPost(BaseModel, use_attribute_docstrings=True):
+    """A record of `posts` under `--source plain`. Unknown fields are ignored."""
+
+    id: Identifier
+    """A number is read as its digits."""
+    text: Annotated[str, Field(max_length=MAX_POST_CHARS)] | None = None
+    """May be left out only where `deleted` is true."""
+    author_id: Identifier | None = None
+    created_at: str | float | None = None
+    revision: Identifier | float | None = None
+    """Tells one edit of a post from another."""
+    reply_to: Identifier | None = None
+    lang: str | None = None
+    """The author's claim. The text itself decides its language."""
+    deleted: bool | None = None
+
+
+class _Event(BaseModel, frozen=True, use_attribute_docstrings=True):
+    pass
+
+
+class Scores(_Event, frozen=True):
+    normal: Probability
+    offensive: Probability
+    hate: Probability
+
+
+class Span(_Event, frozen=True):
+    """Code points `start` up to `end` of the original text of `field`."""
+
+    field: str
+    start: int
+    end: int
+
+
+class Position(_Event, frozen=True):
+    topic: str
+    partition: int
+    offset: int
+
+
+class LabelEvent(_Event, frozen=True):
+    """A record of `posts.labels`, keyed by `post_id`. The last one for a post is its present state."""
+
+    schema_version: Literal[1]
+    event_id: str
+    """A hash of post id, revision, content, model and policy. A redelivery repeats it."""
+    post_id: str
+    revision: str | None
+    author_id: str | None
+    status: Status
+    label: Label | None
+    """Null unless `status` is `scored`."""
+    scores: Scores | None
+    """Null unless `status` is `scored`."""
+    alert: bool
+    targets: list[Target]
+    spans: list[Span] = Field(max_length=MAX_SPANS)
+    stage: Stage | None
+    """Null unless `status` is `scored`."""
+    model: str
+    policy: str
+    source: Position | None
+    """Null where the post did not come from Kafka."""
+    scored_at: datetime
+
+
+class AlertEvent(LabelEvent, frozen=True):
+    """A record of `posts.alerts`, keyed by `post_id`: the label event with the post's text."""
+
+    text: str = Field(max_length=MAX_ALERT_CHARS)
+    """The post's text fields, joined by newlines. Of a longer post, the part around the first span."""
+    text_start: int
+    """Where `text` starts in the whole, in code points."""
+    truncated: bool
+
+
+class DeadLetter(_Event, frozen=True):
+    """A record of `posts.dead`: an input record that could not be labelled."""
+
+    schema_version: Literal[1]
+    event_id: str
+    """A hash of `source` and the record's bytes. A redelivery repeats it."""
+    reason: Reason
+    detail: str
+    source: Position
+    key_base64: str | None
+    value_base64: str | None
+    truncated: bool
+    """Whether the key or the value was cut. The whole record is still at `source`."""
+    failed_at: datetime
+
+
+SCHEMAS: dict[str, type[BaseModel]] = {
+    "post": PlainPost,
+    "label": LabelEvent,
+    "alert": AlertEvent,
+    "dead-letter": DeadLetter,
+}

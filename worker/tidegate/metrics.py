@@ -1,0 +1,65 @@
+"""The catalogue of metrics. No label ever holds post text, an id or a secret."""
+
+from typing import Any, TypeVar
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.metrics import MetricWrapperBase, disable_created_metrics
+
+REGISTRY = CollectorRegistry()
+ProcessCollector(namespace="tidegate", registry=REGISTRY)
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+_Metric = TypeVar("_Metric", bound=MetricWrapperBase)
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 3600)
+
+
+def _declare(kind: type[_Metric], name: str, meaning: str, *labels: str, **options: Any) -> _Metric:
+    return kind(f"tidegate_{name}", meaning, labels, registry=REGISTRY, **options)
+
+
+POSTS = _declare(Counter, "posts_total", "Label events acknowledged by Kafka.", "status", "label", "stage")
+ALERTS = _declare(Counter, "alerts_total", "Alerts acknowledged by Kafka.")
+DEAD_LETTERS = _declare(Counter, "dead_letters_total", "Dead letters acknowledged by Kafka.", "reason")
+SKIPPED = _declare(Counter, "skipped_total", "Records that are not posts to score.", "reason")
+LATENCY = _declare(
+    Histogram,
+    "latency_seconds",
+    "From a record's Kafka timestamp to its label's acknowledgement.",
+    buckets=_SECONDS,
+)
+STEP = _declare(
+    Histogram,
+    "step_seconds",
+    "Time that a group of posts spends in decode, normalise, tokenise, gate, queue, infer or deliver.",
+    "step",
+    buckets=_SECONDS,
+)
+BATCH_SIZE = _declare(
+    Histogram, "batch_size", "Windows in a batch of the model.", buckets=[2**power for power in range(12)]
+)
+BATCH_TOKENS = _declare(
+    Counter, "batch_tokens_total", "Tokens run through the model: text or padding.", "kind"
+)
+QUEUE_DEPTH = _declare(
+    Gauge, "queue_depth", "Windows waiting for the model, and records fetched but not yet delivered.", "queue"
+)
+LAG = _declare(Gauge, "consumer_lag", "Records of a partition not yet delivered.", "topic", "partition")
+GATE_WINDOWS = _declare(
+    Counter, "gate_windows_total", "Windows that the gate cleared or passed on.", "outcome"
+)
+GATE_AUDITS = _declare(
+    Counter,
+    "gate_audits_total",
+    "Cleared posts sent to the model anyway, by the label that it gave.",
+    "label",
+)
+MODEL = _declare(
+    Gauge,
+    "model_info",
+    "Always 1: what is serving.",
+    "model",
+    "policy",
+    "device",
+    "requested_device",
+    "precision",
+)

@@ -1,0 +1,1 @@
+"""From text to verdicts: normalise, tokenise, batch and run the model."""

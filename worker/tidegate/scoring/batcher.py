@@ -1,0 +1,151 @@
+"""Dynamic batching with no timer: a free model thread takes what waits."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegate import metrics
+from tidegate.errors import ModelError
+from tidegate.scoring.schedule import Schedule
+
+Window = list[int]
+Logits = NDArray[np.float32]
+Model = Callable[[NDArray[np.int32], NDArray[np.int32]], Logits]
+Results = list[list[Logits | None]]
+"""By post and window. None where the model fails on that window alone."""
+
+_QUEUE_TIME, _INFER_TIME = metrics.STEP.labels("queue"), metrics.STEP.labels("infer")
+_TEXT, _PADDING = metrics.BATCH_TOKENS.labels("text"), metrics.BATCH_TOKENS.labels("padding")
+_DEPTH = metrics.QUEUE_DEPTH.labels("model")
+
+
+@dataclass(slots=True)
+class _Job:
+    results: Results
+    left: int
+    queued_at: float
+    done: Future[Results]
+
+
+_Slot = tuple[_Job, int, int, Window]
+
+
+class Batcher:
+    def __init__(
+        self,
+        model: Model,
+        *,
+        batch_tokens: int,
+        pad_to: int,
+        threads: int,
+        max_waiting: int = 32_768,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._model = model
+        self._max_waiting = max_waiting
+        self._clock = clock
+        self._schedule = Schedule[_Slot](batch_tokens, pad_to)
+        self._changed = threading.Condition()
+        self._closed = False
+        self._busy_since: dict[int, float] = {}
+        self._threads = [
+            threading.Thread(target=self._serve, name="model", daemon=True) for _ in range(threads)
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def submit(self, posts: Sequence[Sequence[Window]]) -> Future[Results]:
+        """Blocks while the queue is full. The future fails with `ModelError` if the model is broken."""
+        job = _Job([[None] * len(post) for post in posts], sum(map(len, posts)), self._clock(), Future())
+        if not job.left:
+            job.done.set_result(job.results)
+            return job.done
+        with self._changed:
+            self._changed.wait_for(lambda: len(self._schedule) < self._max_waiting)
+            if self._closed:
+                raise ModelError("The moderator is closed.")
+            for at, post in enumerate(posts):
+                self._schedule.add(
+                    (len(window), (job, at, index, window)) for index, window in enumerate(post)
+                )
+            _DEPTH.set(len(self._schedule))
+            self._changed.notify_all()
+        return job.done
+
+    def busy_s(self) -> float:
+        """How long the oldest running batch has run."""
+        now = self._clock()
+        return now - min(self._busy_since.copy().values(), default=now)
+
+    def close(self) -> None:
+        """Does not block. The threads finish what waits, then end."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+
+    def _serve(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._schedule or self._closed)
+                if not self._schedule:
+                    return
+                width, slots = self._schedule.take()
+                _DEPTH.set(len(self._schedule))
+                self._changed.notify_all()
+            started = self._busy_since[threading.get_ident()] = self._clock()
+            _QUEUE_TIME.observe(started - slots[0][0].queued_at)
+            try:
+                self._settle(slots, self._run([slot[3] for slot in slots], width))
+            except Exception as error:
+                self._fail(slots, error)
+            del self._busy_since[threading.get_ident()]
+
+    def _run(self, windows: list[Window], width: int) -> Sequence[Logits | None]:
+        """Finds a window that breaks the model by halving its batch."""
+        try:
+            return list(self._infer(windows, width))
+        except Exception:
+            if len(windows) > 1:
+                half = len(windows) // 2
+                return [*self._run(windows[:half], width), *self._run(windows[half:], width)]
+        try:
+            self._infer([windows[0][:1] * len(windows[0])], width)
+        except Exception as error:
+            raise ModelError(f"The model fails on any input: {' '.join(str(error).split())[:300]}") from error
+        return [None]
+
+    def _infer(self, windows: list[Window], width: int) -> Logits:
+        started = self._clock()
+        lengths = [len(window) for window in windows]
+        ids = np.array([window + [0] * (width - len(window)) for window in windows], np.int32)
+        logits = self._model(ids, np.array(lengths, np.int32))
+        if not np.isfinite(logits).all():
+            raise FloatingPointError("its output is not a number")
+        _INFER_TIME.observe(self._clock() - started)
+        metrics.BATCH_SIZE.observe(len(windows))
+        _TEXT.inc(sum(lengths))
+        _PADDING.inc(ids.size - sum(lengths))
+        return logits
+
+    def _settle(self, slots: list[_Slot], rows: Sequence[Logits | None]) -> None:
+        finished = []
+        with self._changed:
+            for (job, at, index, _), row in zip(slots, rows, strict=True):
+                job.results[at][index] = row
+                job.left -= 1
+                if not job.left:
+                    finished.append(job)
+        for job in finished:
+            job.done.set_result(job.results)
+
+    def _fail(self, slots: list[_Slot], error: Exception) -> None:
+        for job, *_ in slots:
+            with self._changed:
+                first, job.left = job.left > 0, -1
+            if first:
+                job.done.set_exception(error)

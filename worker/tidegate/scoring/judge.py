@@ -1,0 +1,85 @@
+"""From the model's logits for a post's windows to one verdict on the post."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from tidegate.events import LABELS, MAX_SPANS, TARGETS, Label, Target
+from tidegate.policy import Policy
+from tidegate.post import Verdict
+from tidegate.scoring.batcher import Logits
+from tidegate.scoring.bundle import Thresholds
+from tidegate.scoring.reader import Reader, Reading
+
+_FIRST_TOKEN = len(LABELS) + len(TARGETS) + 1
+UNSUPPORTED = Verdict("unsupported_language")
+
+
+def as_scores(probabilities: Sequence[float]) -> dict[Label, float]:
+    normal, offensive, hate = probabilities
+    return {"normal": round(normal, 4), "offensive": round(offensive, 4), "hate": round(hate, 4)}
+
+
+def _logit(probability: float) -> float:
+    return math.log(max(probability, 1e-9) / max(1 - probability, 1e-9))
+
+
+class Judge:
+    def __init__(self, reader: Reader, thresholds: Thresholds, policy: Policy) -> None:
+        self._reader = reader
+        self._thresholds = thresholds
+        self._policy = policy
+
+    def __call__(self, reading: Reading, windows: Sequence[int], rows: Sequence[Logits]) -> Verdict:
+        """`rows` are the logits of those `windows` of the post that the gate did not clear."""
+        discount = self._thresholds.length_discount * math.log(len(reading.windows))
+        by_window = [self._scores(row, discount) for row in rows]
+        # The worst window speaks for the post: the most hateful where any is flagged for hate, else the rudest.
+        worst = max(range(len(rows)), key=lambda at: by_window[at]["hate"])
+        if not self._is_hateful(by_window[worst]):
+            worst = max(
+                range(len(rows)), key=lambda at: (_label(by_window[at]) != "normal", -by_window[at]["normal"])
+            )
+        scores = by_window[worst]
+        label, alert = _label(scores), scores["hate"] >= self._policy.alert_threshold
+        if reading.foreign and not self._is_hateful(scores):
+            return UNSUPPORTED
+        if label == "normal" and not alert:
+            return Verdict("scored", label, scores, stage="model")
+        flagged = [
+            at for at, other in enumerate(by_window) if at == worst or _label(other) == label != "normal"
+        ]
+        tokens = [
+            token for at in flagged[:MAX_SPANS] for token in self._marked(reading, windows[at], rows[at])
+        ]
+        spans = tuple(self._reader.locate(reading, tokens)[:MAX_SPANS])
+        return Verdict("scored", label, scores, alert, self._targets(rows[worst], scores), spans, "model")
+
+    @staticmethod
+    def _scores(row: Logits, discount: float) -> dict[Label, float]:
+        normal, offensive, hate = row[: len(LABELS)].tolist()
+        top = max(normal + discount, offensive, hate)
+        odds = math.exp(normal + discount - top), math.exp(offensive - top), math.exp(hate - top)
+        return as_scores([part / sum(odds) for part in odds])
+
+    def _is_hateful(self, scores: dict[Label, float]) -> bool:
+        return _label(scores) == "hate" or scores["hate"] >= self._policy.alert_threshold
+
+    def _targets(self, row: Logits, scores: dict[Label, float]) -> tuple[Target, ...]:
+        """Hate always has a target, so it gets the likeliest even when none is likely."""
+        logits = row[len(LABELS) : _FIRST_TOKEN - 1].tolist()
+        bar = _logit(self._thresholds.target)
+        if self._is_hateful(scores):
+            bar = min(bar, max(logits))
+        return tuple(target for target, logit in zip(TARGETS, logits, strict=True) if logit >= bar)
+
+    def _marked(self, reading: Reading, window: int, row: Logits) -> list[int]:
+        """A flagged window always shows at least its likeliest token."""
+        logits = row[_FIRST_TOKEN : _FIRST_TOKEN + len(reading.windows[window]) - 2]
+        bar = min(_logit(self._thresholds.rationale), logits.max())
+        return [reading.starts[window] + token for token in np.flatnonzero(logits >= bar).tolist()]
+
+
+def _label(scores: dict[Label, float]) -> Label:
+    return max(scores, key=scores.__getitem__)

@@ -1,0 +1,191 @@
+"""The one path from texts to verdicts, for every interface and for evaluation."""
+
+import logging
+import weakref
+import zlib
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tidegate import metrics
+from tidegate.errors import RecordError
+from tidegate.events import LABELS, MAX_POST_CHARS
+from tidegate.policy import Policy
+from tidegate.post import Verdict
+from tidegate.scoring.batcher import Batcher, Results
+from tidegate.scoring.bundle import GATE, Bundle
+from tidegate.scoring.gate import Gate, risk
+from tidegate.scoring.judge import UNSUPPORTED, Judge, as_scores
+from tidegate.scoring.reader import Reader, Reading
+from tidegate.scoring.runtime import Runtime, default_threads, open_runtime
+from tidegate.settings import ModelSettings
+
+log = logging.getLogger(__name__)
+
+Outcome = Verdict | RecordError
+
+GROUP_POSTS = 512
+GROUP_CHARS = 131_072
+_GROUPS_AHEAD = 3
+_AUDIT_ONE_IN = 100
+_EMPTY = Verdict("empty")
+_GATE_TIME = metrics.STEP.labels("gate")
+_CLEARED, _PASSED = metrics.GATE_WINDOWS.labels("cleared"), metrics.GATE_WINDOWS.labels("passed")
+_AUDITS = {label: metrics.GATE_AUDITS.labels(label) for label in LABELS}
+
+
+class _Referral(NamedTuple):
+    """A post that goes to the transformer."""
+
+    windows: Sequence[int]
+    audit: bool = False
+
+
+class Moderator:
+    """Safe to share between threads, whose posts then share batches."""
+
+    def __init__(self, bundle: Bundle, runtime: Runtime, settings: ModelSettings) -> None:
+        thresholds, profile = bundle.manifest.thresholds, runtime.profile
+        self.model = bundle.id
+        self.device = profile.device
+        self.policy = Policy(
+            settings.alert_threshold or thresholds.alert, settings.gate and bool(thresholds.gate)
+        )
+        self.reader = Reader(bundle)
+        self._gate = Gate(bundle.folder / GATE) if self.policy.gate else None
+        # A cleared post can raise no alert, so a very low alert threshold lowers the gate's too.
+        self._gate_threshold = min(thresholds.gate or 0, self.policy.alert_threshold)
+        self._judge = Judge(self.reader, thresholds, self.policy)
+        threads = (settings.threads or default_threads()) if profile.device == "cpu" else 1
+        self._batcher = Batcher(
+            runtime, batch_tokens=profile.batch_tokens, pad_to=profile.pad_to, threads=threads
+        )
+        self.busy_s = self._batcher.busy_s
+        weakref.finalize(self, self._batcher.close)
+        self._batcher.submit([self.reader.read(["Warming up. #warmingup"])[0].windows]).result()
+        metrics.MODEL.labels(
+            self.model, self.policy.id, profile.device, settings.device, profile.precision
+        ).set(1)
+        log.info(
+            "Model %s runs on %s (%s, threads: %d)", self.model, profile.device, profile.precision, threads
+        )
+
+    @classmethod
+    def load(cls, model: str | Path | None = None, **settings: Any) -> "Moderator":
+        """The shipped model, or the bundle `model`. Takes `device`, `threads`, `gate` and `alert_threshold`."""
+        chosen = ModelSettings.model_validate({"model": model and str(model), **settings}, extra="forbid")
+        return cls.from_settings(chosen)
+
+    @classmethod
+    def from_settings(cls, settings: ModelSettings) -> "Moderator":
+        bundle = Bundle.open(settings.model)
+        return cls(bundle, open_runtime(bundle, settings.device), settings)
+
+    def moderate(self, texts: Iterable[str]) -> list[Verdict]:
+        """One verdict a text, in order. Blocks. Raises `RecordError` for a text that cannot be scored."""
+        if isinstance(texts, str):
+            raise TypeError("moderate takes a list of texts, not one text")
+        pending: deque[Future[list[Outcome]]] = deque()
+        outcomes: list[Outcome] = []
+        for group in _groups(texts):
+            pending.append(self.submit(group))
+            if len(pending) > _GROUPS_AHEAD:
+                outcomes += pending.popleft().result()
+        outcomes += [outcome for future in pending for outcome in future.result()]
+        for index, outcome in enumerate(outcomes):
+            if isinstance(outcome, RecordError):
+                raise RecordError(outcome.reason, f"text {index}: {outcome}")
+        return outcomes  # type: ignore[return-value]
+
+    def submit(self, texts: Sequence[str]) -> Future[list[Outcome]]:
+        """Prepares the texts on this thread while the model works on earlier ones, so it blocks for that
+        long, and while the model's queue is full. The future fails only with `ModelError`."""
+        readings = self.reader.read(texts)
+        routes = self._route(readings)
+        referred = [
+            [reading.windows[at] for at in route.windows]
+            for reading, route in zip(readings, routes, strict=True)
+            if isinstance(route, _Referral)
+        ]
+        outcomes: Future[list[Outcome]] = Future()
+        outcomes.set_running_or_notify_cancel()
+        self._batcher.submit(referred).add_done_callback(partial(self._conclude, readings, routes, outcomes))
+        return outcomes
+
+    def _route(self, readings: list[Reading]) -> list[Verdict | _Referral]:
+        """The gate works window by window, so harmless padding cannot carry hate past it."""
+        scores: list[list[float]] = []
+        risks: list[float] = []
+        if self._gate and (windows := [window for reading in readings for window in reading.windows]):
+            with _GATE_TIME.time():
+                probabilities = self._gate(windows)
+                scores, risks = probabilities.tolist(), risk(probabilities).tolist()
+            passed = sum(value >= self._gate_threshold for value in risks)
+            _PASSED.inc(passed)
+            _CLEARED.inc(len(risks) - passed)
+        routes: list[Verdict | _Referral] = []
+        base = 0
+        for reading in readings:
+            every = range(len(reading.windows))
+            if not every:
+                routes.append(UNSUPPORTED if reading.foreign else _EMPTY)
+            elif not self._gate:
+                routes.append(_Referral(every))
+            elif risky := [at for at in every if risks[base + at] >= self._gate_threshold]:
+                routes.append(_Referral(risky))
+            elif reading.foreign:
+                routes.append(UNSUPPORTED)
+            elif zlib.crc32(reading.legible.encode()) % _AUDIT_ONE_IN == 0:
+                routes.append(_Referral(every, audit=True))
+            else:
+                worst = max(range(base, base + len(every)), key=risks.__getitem__)
+                routes.append(Verdict("scored", "normal", as_scores(scores[worst]), stage="gate"))
+            base += len(every)
+        return routes
+
+    def _conclude(
+        self,
+        readings: list[Reading],
+        routes: list[Verdict | _Referral],
+        outcomes: Future[list[Outcome]],
+        scored: Future[Results],
+    ) -> None:
+        try:
+            results = iter(scored.result())
+            outcomes.set_result(
+                [
+                    self._decide(reading, route, next(results)) if isinstance(route, _Referral) else route
+                    for reading, route in zip(readings, routes, strict=True)
+                ]
+            )
+        except Exception as error:
+            outcomes.set_exception(error)
+
+    def _decide(self, reading: Reading, referral: _Referral, rows: list[Any]) -> Outcome:
+        if any(row is None for row in rows):
+            return RecordError("model_error", "the model fails on this post alone")
+        verdict = self._judge(reading, referral.windows, rows)
+        if referral.audit and verdict.label:
+            _AUDITS[verdict.label].inc()
+        return verdict
+
+
+def _groups(texts: Iterable[str]) -> Iterator[list[str]]:
+    group: list[str] = []
+    chars = 0
+    for index, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise TypeError(f"text {index} is a {type(text).__name__}, not a str")
+        if len(text) > MAX_POST_CHARS:
+            raise RecordError(
+                "too_large", f"text {index} has {len(text):,} characters; the limit is {MAX_POST_CHARS:,}"
+            )
+        group.append(text)
+        chars += len(text)
+        if len(group) == GROUP_POSTS or chars > GROUP_CHARS:
+            yield group
+            group, chars = [], 0
+    yield group

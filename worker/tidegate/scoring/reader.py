@@ -1,0 +1,77 @@
+"""From a text to the windows of tokens that the model reads, and from tokens back to the text."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from tokenizers import Tokenizer
+
+from tidegate import metrics
+from tidegate.scoring.bundle import LEXICON, TOKENIZER, Bundle
+from tidegate.scoring.text.language import LanguageCheck
+from tidegate.scoring.text.lexicon import Lexicon
+from tidegate.scoring.text.normalise import Normaliser
+
+_WORD_CHAR = re.compile(r"[^\W_]")
+_NORMALISE_TIME, _TOKENISE_TIME = metrics.STEP.labels("normalise"), metrics.STEP.labels("tokenise")
+
+
+class Reading(NamedTuple):
+    text: str
+    legible: str
+    """The normalised text, with stretches in unsupported languages blanked."""
+    foreign: bool
+    windows: list[list[int]]
+    starts: Sequence[int]
+    """The index among the text's tokens at which each window starts."""
+
+
+def window_starts(tokens: int, room: int) -> Sequence[int]:
+    """Evenly spread, and overlapping by a third or more, so a sentence of that length is always seen whole."""
+    if tokens <= room:
+        return (0,) if tokens else ()
+    steps = -(-(tokens - room) // (room - room // 3))
+    return [step * (tokens - room) // steps for step in range(steps + 1)]
+
+
+class Reader:
+    def __init__(self, bundle: Bundle) -> None:
+        lexicon = Lexicon.loads((bundle.folder / LEXICON).read_text("utf-8"))
+        self.normaliser = Normaliser(lexicon)
+        self.language_check = LanguageCheck(lexicon, bundle.manifest.languages)
+        self._tokenizer = Tokenizer.from_file(str(bundle.folder / TOKENIZER))
+        # A post that spells out "[SEP]" is only text.
+        self._tokenizer.encode_special_tokens = True
+        self._first, self._last = self._tokenizer.encode("").ids
+        self._room = bundle.manifest.window_tokens - 2
+
+    def read(self, texts: Sequence[str]) -> list[Reading]:
+        with _NORMALISE_TIME.time():
+            checked = [self.language_check(self.normaliser(text)) for text in texts]
+        with _TOKENISE_TIME.time():
+            return [self._cut(text, *result) for text, result in zip(texts, checked, strict=True)]
+
+    def _cut(self, text: str, legible: str, foreign: bool) -> Reading:
+        ids = (
+            self._tokenizer.encode(legible, add_special_tokens=False).ids
+            if _WORD_CHAR.search(legible)
+            else []
+        )
+        starts = window_starts(len(ids), self._room)
+        windows = [[self._first, *ids[start : start + self._room], self._last] for start in starts]
+        return Reading(text, legible, foreign, windows, starts)
+
+    def locate(self, reading: Reading, tokens: Iterable[int]) -> list[tuple[int, int]]:
+        """The whole words that hold these tokens, as ranges of the original text. Neighbours are merged."""
+        encoding = self._tokenizer.encode(reading.legible, add_special_tokens=False)
+        word_ids, offsets = encoding.word_ids, encoding.offsets
+        marked = {word_ids[token] for token in tokens}
+        draft = self.normaliser.trace(reading.text)
+        spans: list[tuple[int, int]] = []
+        for word, offset in zip(word_ids, offsets, strict=True):
+            if word in marked and _WORD_CHAR.search(reading.legible, *offset):
+                start, end = draft.original_range(*offset)
+                if spans and not reading.text[spans[-1][1] : start].strip(" '’"):
+                    start = spans.pop()[0]
+                spans.append((start, end))
+        return spans

@@ -1,0 +1,140 @@
+"""Every setting, declared once. Each is a flag, a `TIDEGATE_*` variable and a TOML key, in that order of force."""
+
+import difflib
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, PositiveInt, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource
+
+from tidegate.errors import TidegateError, describe
+
+Device = Literal["auto", "cpu", "cuda"]
+Source = Literal["plain", "bluesky", "mastodon", "x", "reddit", "debezium"]
+Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
+
+
+class _Group(BaseModel, use_attribute_docstrings=True):
+    """Settings that a command takes or leaves together."""
+
+
+class ModelSettings(_Group):
+    model: str | None = None
+    """A bundle: its folder, or its id on the Hugging Face Hub. Default: the shipped one."""
+    device: Device = "auto"
+    """Where the model runs. `cuda` never falls back to the CPU."""
+    threads: PositiveInt | None = None
+    """Threads that run the model on the CPU. Default: the cores that this process may use, up to 4."""
+    gate: bool = True
+    """Let the bundle's cheap gate clear plainly harmless posts."""
+    alert_threshold: float | None = Field(None, gt=0, le=1)
+    """Alert when the hate score reaches this. Default: the bundle's."""
+
+
+class SourceSettings(_Group):
+    source: Source = "plain"
+    """The wire shape of the records."""
+    id_field: str = "id"
+    """Path of the post's id, for the `plain` and `debezium` sources."""
+    text_field: str = "text"
+    """Paths of its text fields, separated by commas, such as `post.body,post.images[].alt`."""
+    author_field: str = "author_id"
+    """Path of its author's id."""
+    revision_field: str = "revision"
+    """Path of its revision."""
+    deleted_field: str = "deleted"
+    """Path of the flag that marks it deleted."""
+    score_private: bool = False
+    """Also score Mastodon's private and direct posts. Their alerts copy their text to moderators."""
+
+
+class FileSettings(_Group):
+    format: Literal["jsonl", "json", "csv", "tsv", "text"] | None = None
+    """The input's format. Default: by the file's ending, or else JSON."""
+    encoding: str | None = None
+    """The input's encoding, such as `cp1252`. Default: UTF-8, or what its byte-order mark says."""
+    text_column: str | None = None
+    """Header of a table's text column, where it is not obvious."""
+    id_column: str | None = None
+    """Header of a table's id column, where it is not obvious. Without one, the id is the line number."""
+
+
+class KafkaSettings(_Group):
+    brokers: str = "localhost:9092"
+    """Kafka's bootstrap addresses, separated by commas."""
+    topic: Topic = "posts"
+    """The topic of posts. Outputs go to this name with `.labels`, `.alerts` and `.dead` added."""
+
+    @property
+    def broker_list(self) -> list[str]:
+        return [address.strip() for address in self.brokers.split(",")]
+
+    @property
+    def labels_topic(self) -> str:
+        return f"{self.topic}.labels"
+
+    @property
+    def alerts_topic(self) -> str:
+        return f"{self.topic}.alerts"
+
+    @property
+    def dead_topic(self) -> str:
+        return f"{self.topic}.dead"
+
+    @property
+    def topics(self) -> list[str]:
+        return [self.topic, self.labels_topic, self.alerts_topic, self.dead_topic]
+
+
+class WorkerSettings(_Group):
+    group: str = Field("tidegate", min_length=1)
+    """The consumer group. A new group starts from the oldest post."""
+    metrics_port: int | None = Field(None, ge=1, le=65535)
+    """Serve `/metrics`, `/healthz` and `/readyz` on this port. Default: no listener."""
+    host: str = "127.0.0.1"
+    """The address that listeners bind."""
+    session_timeout_s: float = Field(10, ge=6, le=120)
+    """How long the group waits for a silent worker before it shares out its partitions."""
+    stall_timeout_s: float = Field(120, gt=0)
+    """`/healthz` fails when one batch of the model, or one delivery, has taken this long."""
+
+
+class DataSettings(_Group):
+    data: Path = Path("data")
+    """The folder of corpora."""
+
+
+class Settings(
+    DataSettings,
+    WorkerSettings,
+    KafkaSettings,
+    FileSettings,
+    SourceSettings,
+    ModelSettings,
+    BaseSettings,
+    env_prefix="TIDEGATE_",
+    env_ignore_empty=True,
+):
+    @classmethod
+    def load(cls, config: Path | None, **flags: Any) -> "Settings":
+        """A flag of None was not given. One file serves every command."""
+        given = {name: value for name, value in flags.items() if value is not None}
+        try:
+            return cls(**(_read(config) if config else {}) | EnvSettingsSource(cls)() | given)
+        except ValidationError as error:
+            raise TidegateError(f"Bad setting. {describe(error)}") from None
+
+
+def _read(config: Path) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(config.read_text("utf-8-sig"))
+    except ValueError as error:
+        raise TidegateError(f"{config} is not valid TOML in UTF-8: {error}") from None
+    values = {key.lower().replace("-", "_"): value for key, value in table.items()}
+    for key in values.keys() - Settings.model_fields.keys():
+        near = difflib.get_close_matches(key, Settings.model_fields, 1)
+        raise TidegateError(
+            f"{config}: no setting is named {key}." + "".join(f" Did you mean {name}?" for name in near)
+        )
+    return values
