@@ -1,0 +1,1 @@
+"""Corpora, training, export and evaluation. Needs the `train` extra."""

@@ -1,0 +1,113 @@
+"""An epoch's batches: sampled, augmented and bucketed by length, all from the seed."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from tidegate.events import TARGETS
+from tidegate_train.alter import misspell, swap_group
+from tidegate_train.corpora import ORDINARY
+from tidegate_train.dataset import Dataset, Row
+from tidegate_train.recipe import Recipe
+
+UNKNOWN = -1
+_PADDED_SHARE = 0.15
+_RESTYLED_SHARE = 0.3
+_BUCKET_BATCHES = 60
+
+
+class Batch(NamedTuple):
+    ids: Tensor
+    mask: Tensor
+    votes: Tensor
+    targets: Tensor
+    rationale: Tensor
+
+
+def plan_epoch(dataset: Dataset, recipe: Recipe, epoch: int) -> list[list[Row]]:
+    chance = random.Random(f"{recipe.seed} {epoch}")
+    rows: list[Row] = []
+    for name, corpus in dataset.train.items():
+        passes, rest = divmod(recipe.corpora[name].rows or len(corpus), len(corpus))
+        rows += corpus * passes + chance.sample(corpus, rest)
+    chance.shuffle(rows)
+    harmless = [row for name in ORDINARY for row in dataset.train.get(name, [])]
+    stop, *marks = dataset.tokenizer.encode('. ? "', add_special_tokens=False).ids
+    room = recipe.window_tokens - 2
+    for at, row in enumerate(rows):
+        if chance.random() < recipe.altered_share:
+            row = _alter(row, dataset, chance)
+        if chance.random() < _RESTYLED_SHARE:
+            row = _restyle(row, stop, {stop, *marks})
+        if harmless and len(row.ids) < room - 8 and chance.random() < _PADDED_SHARE:
+            row = _surround(row, harmless, stop, room, chance)
+        rows[at] = row
+    batches, size = [], recipe.batch_size
+    for start in range(0, len(rows), size * _BUCKET_BATCHES):
+        bucket = sorted(rows[start : start + size * _BUCKET_BATCHES], key=lambda row: len(row.ids))
+        batches += [bucket[at : at + size] for at in range(0, len(bucket), size)]
+    chance.shuffle(batches)
+    return batches
+
+
+def _alter(row: Row, dataset: Dataset, chance: random.Random) -> Row:
+    text = dataset.normaliser(row.example.text)
+    swapped = swap_group(text, chance)
+    altered = dataset.normaliser(swapped or misspell(text, chance))
+    example = replace(row.example, targets=None) if swapped else row.example
+    ids = dataset.tokenizer.encode(altered, add_special_tokens=False).ids
+    return replace(row, example=example, ids=ids, rationale=None) if ids else row
+
+
+def _restyle(row: Row, stop: int, punctuation: set[int]) -> Row:
+    """Takes a row's punctuation away, or gives it some, so that punctuation does not name the corpus."""
+    kept = [at for at, token in enumerate(row.ids) if token not in punctuation]
+    if len(kept) == len(row.ids):
+        return replace(row, ids=[*row.ids, stop], rationale=row.rationale and [*row.rationale, 0])
+    marks = row.rationale and [row.rationale[at] for at in kept]
+    return replace(row, ids=[row.ids[at] for at in kept], rationale=marks) if kept else row
+
+
+def _surround(row: Row, harmless: Sequence[Row], stop: int, room: int, chance: random.Random) -> Row:
+    """Puts a row among everyday sentences, as a window of a long post would find it. Its label holds."""
+
+    def filler(length: int) -> list[int]:
+        ids: list[int] = []
+        while len(ids) < length:
+            ids += chance.choice(harmless).ids
+            ids += [stop] * (ids[-1] != stop)
+        return ids
+
+    spare = room - len(row.ids) - 1
+    total = chance.choice([spare, chance.randint(4, spare)])
+    lead = chance.choice([0, total, chance.randint(0, total), chance.randint(0, total)])
+    before = filler(lead)[-lead:]
+    after = [stop] * (row.ids[-1] != stop) + filler(total - lead)[: total - lead]
+    marks = row.rationale and [0] * len(before) + row.rationale + [0] * len(after)
+    return replace(row, ids=before + row.ids + after, rationale=marks)
+
+
+def collate(rows: Sequence[Row], tokenizer: Tokenizer, window_tokens: int) -> Batch:
+    first, last = tokenizer.encode("").ids
+    room = window_tokens - 2
+    ids = [torch.tensor([first, *row.ids[:room], last]) for row in rows]
+    marks = [
+        torch.tensor([UNKNOWN, *(row.rationale or [UNKNOWN] * len(row.ids))[:room], UNKNOWN]) for row in rows
+    ]
+    targets = [
+        [UNKNOWN if row.example.targets is None else target in row.example.targets for target in TARGETS]
+        for row in rows
+    ]
+    return Batch(
+        pad_sequence(ids, batch_first=True),
+        pad_sequence([torch.ones(len(row), dtype=torch.bool) for row in ids], batch_first=True),
+        torch.tensor([row.example.votes for row in rows], dtype=torch.float32),
+        torch.tensor(targets, dtype=torch.float32),
+        pad_sequence(marks, batch_first=True, padding_value=UNKNOWN).float(),
+    )

@@ -1,0 +1,68 @@
+"""The public corpora: where each comes from, and how it is read from a data folder."""
+
+import hashlib
+import tomllib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from tidegate.errors import TidegateError
+from tidegate_train.corpora import hatexplain, readers
+from tidegate_train.corpora.example import Example
+
+ORDINARY = ("tweeteval", "goemotions")
+_PACKAGE = Path(__file__).parent.parent
+_READERS: dict[str, Callable[..., Iterator[Example]]] = {
+    "hatexplain": hatexplain.read,
+    "davidson": readers.davidson,
+    "dynahate": readers.dynahate,
+    "measuring_hate_speech": readers.measuring_hate_speech,
+    "edos": readers.edos,
+    "implicit_hate": readers.implicit_hate,
+    "hatemoji": readers.hatemoji,
+    "toxic_spans": readers.toxic_spans,
+    "tweeteval": readers.ordinary,
+    "goemotions": readers.ordinary,
+    "everyday": readers.everyday,
+    "hatecheck": readers.hatecheck,
+    "written": readers.written,
+}
+
+
+class Origin(BaseModel, frozen=True, extra="forbid"):
+    makers: str
+    licence: str
+    address: str
+    files: dict[str, str] = {}
+    """Path in the data folder, to its SHA-256."""
+
+
+ORIGINS = {
+    name: Origin(**origin)
+    for name, origin in tomllib.loads((_PACKAGE / "corpora" / "origins.toml").read_text("utf-8")).items()
+}
+
+
+def paths(name: str, data: Path) -> list[Path]:
+    if name == "written":
+        return sorted((_PACKAGE / "written").glob("*.tsv"))
+    origin = ORIGINS[name]
+    for file in origin.files:
+        if not (data / file).is_file():
+            raise TidegateError(f"{data / file} is missing. Get it from {origin.address}, or set --data.")
+    return [data / file for file in origin.files]
+
+
+def load(name: str, data: Path) -> list[Example]:
+    return list(_READERS[name](*paths(name, data)))
+
+
+def altered_files(name: str, data: Path) -> list[Path]:
+    """The files that differ from those that the shipped model was trained on."""
+    checksums = {data / file: checksum for file, checksum in ORIGINS[name].files.items()}
+    return [
+        path
+        for path, checksum in checksums.items()
+        if hashlib.sha256(path.read_bytes()).hexdigest() != checksum
+    ]

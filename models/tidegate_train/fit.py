@@ -1,0 +1,104 @@
+"""The training loop. It saves as it goes, and a killed run resumes where it was."""
+
+import logging
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from tidegate.events import LABELS
+from tidegate_train.batches import UNKNOWN, Batch, collate, plan_epoch
+from tidegate_train.dataset import Dataset, Row
+from tidegate_train.network import Network
+from tidegate_train.recipe import Recipe
+
+log = logging.getLogger(__name__)
+
+_SAVE_EVERY_S = 60
+_WARM_UP_SHARE = 0.06
+# The classes in each set of `Votes`.
+_VOTE_SETS = torch.tensor([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [0, 1, 1]]).log()
+
+
+class Learner(nn.Module):
+    """The network with the parts that only training has."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__()
+        self.recipe = recipe
+        self.network = Network(recipe.encoder, recipe.layers, recipe.window_tokens)
+        self.own_heads = nn.Linear(self.network.words.embedding_dim, len(recipe.corpora) * len(LABELS))
+        nn.init.zeros_(self.own_heads.weight)
+        nn.init.zeros_(self.own_heads.bias)
+
+    def loss(self, rows: Sequence[Row], batch: Batch) -> Tensor:
+        names, device = list(self.recipe.corpora), batch.ids.device
+        uses = [self.recipe.corpora[row.corpus] for row in rows]
+        logits = self.network(batch.ids, batch.mask)
+        corrections = self.own_heads(logits.pooled).unflatten(-1, (len(names), -1))
+        own = corrections[range(len(rows)), [names.index(row.corpus) for row in rows]]
+        own = own * torch.tensor([[use.own_head] for use in uses], device=device)
+        by_set = ((logits.classes + own).log_softmax(-1)[:, None] + _VOTE_SETS.to(device)).logsumexp(-1)
+        weights = torch.tensor([use.weight for use in uses], device=device)
+        classes = -((batch.votes * by_set).sum(-1) * weights).mean()
+        side = _masked_bce(logits.targets, batch.targets) + _masked_bce(logits.rationale, batch.rationale)
+        total: Tensor = classes + 0.5 * side + 0.02 * own.square().mean()
+        return total
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        network, rate, decay = self.network, self.recipe.learning_rate, self.recipe.layer_decay
+        tiers = [
+            [network.positions, *network.norm.parameters()],
+            *(layer.parameters() for layer in network.layers),
+        ]
+        groups = [{"params": tier, "lr": rate * decay**depth} for depth, tier in enumerate(reversed(tiers))]
+        heads = nn.ModuleList([network.token_head, network.post_head, self.own_heads])
+        return torch.optim.AdamW([*groups, {"params": heads.parameters(), "lr": 4 * rate}], fused=True)
+
+
+def _masked_bce(logits: Tensor, truth: Tensor) -> Tensor:
+    known = truth != UNKNOWN
+    losses = functional.binary_cross_entropy_with_logits(logits, truth.clamp(min=0), reduction="none")
+    return (losses * known).sum() / known.sum().clamp(min=1)
+
+
+def fit(recipe: Recipe, dataset: Dataset, checkpoint: Path) -> Network:
+    """Uses CUDA when there is one. Returns the network on the CPU, ready to export."""
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    torch.manual_seed(recipe.seed)
+    learner = Learner(recipe).to(device).train()
+    optimiser = learner.optimiser()
+    plan = [rows for epoch in range(recipe.epochs) for rows in plan_epoch(dataset, recipe, epoch)]
+    warm_up = _WARM_UP_SHARE * len(plan)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda step: min((step + 1) / warm_up, (len(plan) - step) / (len(plan) - warm_up))
+    )
+    saved = {"learner": learner, "optimiser": optimiser, "schedule": schedule}
+    if checkpoint.exists():
+        for name, state in torch.load(checkpoint, map_location=device).items():
+            saved[name].load_state_dict(state)  # type: ignore[attr-defined]
+    log.info("Training on %s from step %d of %d", device, schedule.last_epoch, len(plan))
+
+    since, losses = time.monotonic(), []
+    for step in range(schedule.last_epoch, len(plan)):
+        torch.manual_seed(recipe.seed + step)
+        batch = collate(plan[step], dataset.tokenizer, recipe.window_tokens)
+        loss = learner.loss(plan[step], Batch(*(part.to(device) for part in batch)))
+        loss.backward()
+        nn.utils.clip_grad_norm_(learner.parameters(), 1.0)
+        optimiser.step()
+        optimiser.zero_grad()
+        schedule.step()
+        losses.append(loss.item())
+        elapsed_s, left = time.monotonic() - since, len(plan) - step - 1
+        if elapsed_s > _SAVE_EVERY_S or not left:
+            draft = checkpoint.with_suffix(".part")
+            torch.save({name: part.state_dict() for name, part in saved.items()}, draft)  # type: ignore[attr-defined]
+            draft.replace(checkpoint)
+            mean, minutes = sum(losses) / len(losses), left * elapsed_s / len(losses) / 60
+            log.info("Step %d of %d: loss %.3f, %.0f minutes left", step + 1, len(plan), mean, minutes)
+            since, losses = time.monotonic(), []
+    return learner.network.cpu().eval()
