@@ -5,7 +5,15 @@ import re
 from string import ascii_lowercase
 
 # The corpora dwell on a few groups. What is said of one could be said of any, in hate or in kindness.
-_GROUPS = ["africans", "arabs", "asians", "asylum seekers", "atheists", "autistic people", "bisexuals", "black folks", "black people", "blacks", "blind people", "brown people", "catholics", "chinese people", "christians", "deaf people", "disabled people", "females", "foreigners", "gay men", "gay people", "gays", "hindus", "hispanics", "homosexuals", "immigrants", "indians", "jewish people", "jews", "latinos", "lesbians", "mentally ill people", "mexicans", "migrants", "muslims", "native americans", "pakistanis", "poles", "queer people", "refugees", "roma people", "sikhs", "somalis", "the disabled", "trans people", "trans women", "transgender people", "wheelchair users", "women"]
+_GROUPS = re.split(
+    ", ",
+    "africans, arabs, asians, asylum seekers, atheists, autistic people, bisexuals, black folks, black "
+    "people, blacks, blind people, brown people, catholics, chinese people, christians, deaf people, "
+    "disabled people, females, foreigners, gay men, gay people, gays, hindus, hispanics, homosexuals, "
+    "immigrants, indians, jewish people, jews, latinos, lesbians, mentally ill people, mexicans, "
+    "migrants, muslims, native americans, pakistanis, poles, queer people, refugees, roma people, sikhs, "
+    "somalis, the disabled, trans people, trans women, transgender people, wheelchair users, women",
+)
 _GROUP = re.compile(rf"\b(?:{'|'.join(sorted(_GROUPS, key=len, reverse=True))})\b")
 _LONG_WORD = re.compile(r"\b[a-z]{4,}\b")
 

@@ -1,5 +1,6 @@
 """An epoch's batches: sampled, augmented and bucketed by length, all from the seed."""
 
+import math
 import random
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +11,7 @@ from tokenizers import Tokenizer
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from tidegate.events import TARGETS
+from tidegate.events import LABELS, TARGETS
 from tidegate_train.alter import misspell, swap_group
 from tidegate_train.corpora import ORDINARY
 from tidegate_train.dataset import Dataset, Row
@@ -20,6 +21,8 @@ UNKNOWN = -1
 _PADDED_SHARE = 0.15
 _RESTYLED_SHARE = 0.3
 _BUCKET_BATCHES = 60
+_SAMPLE_ROWS = 1_500
+_UNTAUGHT = (math.nan,) * (len(LABELS) + len(TARGETS))
 
 
 class Batch(NamedTuple):
@@ -28,6 +31,8 @@ class Batch(NamedTuple):
     votes: Tensor
     targets: Tensor
     rationale: Tensor
+    taught: Tensor
+    """Not a number where the teacher has no say."""
 
 
 def plan_epoch(dataset: Dataset, recipe: Recipe, epoch: int) -> list[list[Row]]:
@@ -37,21 +42,30 @@ def plan_epoch(dataset: Dataset, recipe: Recipe, epoch: int) -> list[list[Row]]:
         passes, rest = divmod(recipe.corpora[name].rows or len(corpus), len(corpus))
         rows += corpus * passes + chance.sample(corpus, rest)
     chance.shuffle(rows)
+    return bucket(augment(rows, dataset, recipe, chance), recipe.batch_size, chance)
+
+
+def augment(rows: Sequence[Row], dataset: Dataset, recipe: Recipe, chance: random.Random) -> list[Row]:
     harmless = [row for name in ORDINARY for row in dataset.train.get(name, [])]
     stop, *marks = dataset.tokenizer.encode('. ? "', add_special_tokens=False).ids
     room = recipe.window_tokens - 2
-    for at, row in enumerate(rows):
+    augmented = []
+    for row in rows:
         if chance.random() < recipe.altered_share:
             row = _alter(row, dataset, chance)
         if chance.random() < _RESTYLED_SHARE:
             row = _restyle(row, stop, {stop, *marks})
         if harmless and len(row.ids) < room - 8 and chance.random() < _PADDED_SHARE:
             row = _surround(row, harmless, stop, room, chance)
-        rows[at] = row
-    batches, size = [], recipe.batch_size
+        augmented.append(row)
+    return augmented
+
+
+def bucket(rows: Sequence[Row], size: int, chance: random.Random) -> list[list[Row]]:
+    batches = []
     for start in range(0, len(rows), size * _BUCKET_BATCHES):
-        bucket = sorted(rows[start : start + size * _BUCKET_BATCHES], key=lambda row: len(row.ids))
-        batches += [bucket[at : at + size] for at in range(0, len(bucket), size)]
+        alike = sorted(rows[start : start + size * _BUCKET_BATCHES], key=lambda row: len(row.ids))
+        batches += [alike[at : at + size] for at in range(0, len(alike), size)]
     chance.shuffle(batches)
     return batches
 
@@ -60,9 +74,11 @@ def _alter(row: Row, dataset: Dataset, chance: random.Random) -> Row:
     text = dataset.normaliser(row.example.text)
     swapped = swap_group(text, chance)
     altered = dataset.normaliser(swapped or misspell(text, chance))
-    example = replace(row.example, targets=None) if swapped else row.example
+    if swapped:
+        taught = row.taught and row.taught[: len(LABELS)] + _UNTAUGHT[len(LABELS) :]
+        row = replace(row, example=replace(row.example, targets=None), taught=taught)
     ids = dataset.tokenizer.encode(altered, add_special_tokens=False).ids
-    return replace(row, example=example, ids=ids, rationale=None) if ids else row
+    return replace(row, ids=ids, rationale=None) if ids else row
 
 
 def _restyle(row: Row, stop: int, punctuation: set[int]) -> Row:
@@ -94,9 +110,8 @@ def _surround(row: Row, harmless: Sequence[Row], stop: int, room: int, chance: r
 
 
 def collate(rows: Sequence[Row], tokenizer: Tokenizer, window_tokens: int) -> Batch:
-    first, last = tokenizer.encode("").ids
     room = window_tokens - 2
-    ids = [torch.tensor([first, *row.ids[:room], last]) for row in rows]
+    ids = [torch.tensor(window) for window in windows(rows, tokenizer, window_tokens)]
     marks = [
         torch.tensor([UNKNOWN, *(row.rationale or [UNKNOWN] * len(row.ids))[:room], UNKNOWN]) for row in rows
     ]
@@ -110,4 +125,17 @@ def collate(rows: Sequence[Row], tokenizer: Tokenizer, window_tokens: int) -> Ba
         torch.tensor([row.example.votes for row in rows], dtype=torch.float32),
         torch.tensor(targets, dtype=torch.float32),
         pad_sequence(marks, batch_first=True, padding_value=UNKNOWN).float(),
+        torch.tensor([row.taught or _UNTAUGHT for row in rows]),
     )
+
+
+def sample_batches(dataset: Dataset, recipe: Recipe) -> list[tuple[Tensor, Tensor]]:
+    """Ids and masks of a few training batches, to measure activations on."""
+    plan = plan_epoch(dataset, recipe, 0)[: _SAMPLE_ROWS // recipe.batch_size + 1]
+    return [collate(rows, dataset.tokenizer, recipe.window_tokens)[:2] for rows in plan]
+
+
+def windows(rows: Sequence[Row], tokenizer: Tokenizer, window_tokens: int) -> list[list[int]]:
+    """Each row's first window."""
+    first, last = tokenizer.encode("").ids
+    return [[first, *row.ids[: window_tokens - 2], last] for row in rows]

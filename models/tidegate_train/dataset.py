@@ -23,6 +23,8 @@ class Row:
     example: Example
     ids: list[int]
     rationale: list[int] | None
+    taught: tuple[float, ...] | None = None
+    """The teacher's logits for the classes, then the targets."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,8 @@ def prepare(recipe: Recipe, data: Path) -> Dataset:
         return _encode(name, chosen, normaliser, tokenizer)
 
     # Corpora overlap, so every other corpus in the folder guards its held-out texts too.
-    for name, origin in corpora.ORIGINS.items():
-        if name not in examples and all((data / file).is_file() for file in origin.files):
+    for name in corpora.READERS:
+        if name not in examples and not corpora.ORIGINS[name].shipped and corpora.is_present(name, data):
             examples[name] = corpora.load(name, data)
     held_out = {name: rows(name, train=False) for name in examples}
     punctuation = set(tokenizer.encode('. ? "').ids)

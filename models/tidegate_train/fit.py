@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tidegate.events import LABELS
+from tidegate.events import LABELS, TARGETS
 from tidegate_train.batches import UNKNOWN, Batch, collate, plan_epoch
 from tidegate_train.dataset import Dataset, Row
 from tidegate_train.network import Network
@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 _SAVE_EVERY_S = 60
 _WARM_UP_SHARE = 0.06
+_TEMPERATURE = 2
 # The classes in each set of `Votes`.
 _VOTE_SETS = torch.tensor([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [0, 1, 1]]).log()
 
@@ -26,10 +27,10 @@ _VOTE_SETS = torch.tensor([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [0, 1, 1]
 class Learner(nn.Module):
     """The network with the parts that only training has."""
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, network: Network) -> None:
         super().__init__()
         self.recipe = recipe
-        self.network = Network(recipe.encoder, recipe.layers, recipe.window_tokens)
+        self.network = network
         self.own_heads = nn.Linear(self.network.words.embedding_dim, len(recipe.corpora) * len(LABELS))
         nn.init.zeros_(self.own_heads.weight)
         nn.init.zeros_(self.own_heads.bias)
@@ -41,10 +42,14 @@ class Learner(nn.Module):
         corrections = self.own_heads(logits.pooled).unflatten(-1, (len(names), -1))
         own = corrections[range(len(rows)), [names.index(row.corpus) for row in rows]]
         own = own * torch.tensor([[use.own_head] for use in uses], device=device)
-        by_set = ((logits.classes + own).log_softmax(-1)[:, None] + _VOTE_SETS.to(device)).logsumexp(-1)
-        weights = torch.tensor([use.weight for use in uses], device=device)
-        classes = -((batch.votes * by_set).sum(-1) * weights).mean()
-        side = _masked_bce(logits.targets, batch.targets) + _masked_bce(logits.rationale, batch.rationale)
+        classes, targets = vote_loss(logits.classes + own, batch.votes), batch.targets
+        if self.recipe.teacher:
+            taught_classes, taught_targets = batch.taught.split([len(LABELS), len(TARGETS)], -1)
+            share = self.recipe.teacher_share * ~taught_classes[:, 0].isnan()
+            classes = (1 - share) * classes + share * _soft_loss(logits.classes, taught_classes.nan_to_num())
+            targets = torch.where(targets == UNKNOWN, taught_targets.sigmoid().nan_to_num(UNKNOWN), targets)
+        classes = (classes * torch.tensor([use.weight for use in uses], device=device)).mean()
+        side = _masked_bce(logits.targets, targets) + _masked_bce(logits.rationale, batch.rationale)
         total: Tensor = classes + 0.5 * side + 0.02 * own.square().mean()
         return total
 
@@ -59,17 +64,28 @@ class Learner(nn.Module):
         return torch.optim.AdamW([*groups, {"params": heads.parameters(), "lr": 4 * rate}], fused=True)
 
 
+def vote_loss(logits: Tensor, votes: Tensor) -> Tensor:
+    """Cross-entropy by row, where a vote may be for a set of classes."""
+    by_set = (logits.log_softmax(-1)[:, None] + _VOTE_SETS.to(logits.device)).logsumexp(-1)
+    return -(votes * by_set).sum(-1)
+
+
+def _soft_loss(logits: Tensor, taught: Tensor) -> Tensor:
+    """Softened, so that the order of the classes that the teacher finds unlikely is learnt too."""
+    ours, theirs = ((part / _TEMPERATURE).log_softmax(-1) for part in (logits, taught))
+    return _TEMPERATURE**2 * (theirs.exp() * (theirs - ours)).sum(-1)
+
+
 def _masked_bce(logits: Tensor, truth: Tensor) -> Tensor:
     known = truth != UNKNOWN
     losses = functional.binary_cross_entropy_with_logits(logits, truth.clamp(min=0), reduction="none")
     return (losses * known).sum() / known.sum().clamp(min=1)
 
 
-def fit(recipe: Recipe, dataset: Dataset, checkpoint: Path) -> Network:
+def fit(recipe: Recipe, network: Network, dataset: Dataset, checkpoint: Path) -> Network:
     """Uses CUDA when there is one. Returns the network on the CPU, ready to export."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    torch.manual_seed(recipe.seed)
-    learner = Learner(recipe).to(device).train()
+    learner = Learner(recipe, network).to(device).train()
     optimiser = learner.optimiser()
     plan = [rows for epoch in range(recipe.epochs) for rows in plan_epoch(dataset, recipe, epoch)]
     warm_up = _WARM_UP_SHARE * len(plan)
@@ -80,7 +96,7 @@ def fit(recipe: Recipe, dataset: Dataset, checkpoint: Path) -> Network:
     if checkpoint.exists():
         for name, state in torch.load(checkpoint, map_location=device).items():
             saved[name].load_state_dict(state)  # type: ignore[attr-defined]
-    log.info("Training on %s from step %d of %d", device, schedule.last_epoch, len(plan))
+    log.info("Training %s on %s from step %d of %d", recipe.name, device, schedule.last_epoch, len(plan))
 
     since, losses = time.monotonic(), []
     for step in range(schedule.last_epoch, len(plan)):

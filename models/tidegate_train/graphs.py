@@ -61,8 +61,7 @@ class _Graph:
             "Range", self._constant("zero", np.int64(0)), self._width(), self._constant("one", np.int64(1))
         )
         states = self._embed(network, places)
-        for index, layer in enumerate(network.layers):
-            assert isinstance(layer, Layer)
+        for index, layer in enumerate(network.blocks):
             states = self._layer(str(index), layer, states)
         self._nodes.append(
             helper.make_node("Concat", self._heads(network, states, places), ["logits"], axis=1)

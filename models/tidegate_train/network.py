@@ -90,6 +90,10 @@ class Network(nn.Module):
         self.post_head = nn.Linear(width, len(LABELS) + len(TARGETS))
         nn.init.zeros_(self.token_head.weight)
 
+    @property
+    def blocks(self) -> list[Layer]:
+        return [layer for layer in self.layers if isinstance(layer, Layer)]
+
     def encode(self, ids: Tensor, mask: Tensor) -> Tensor:
         states: Tensor = self.norm(self.words(ids) + self.positions[: ids.shape[1]])
         states = functional.dropout(states, _DROPOUT, self.training)

@@ -27,7 +27,7 @@ class QuantisedLinear:
     bias: NDArray[np.float32]
 
 
-class _Inputs:
+class Inputs:
     """What one linear layer is given over the calibration posts."""
 
     def __init__(self, width: int) -> None:
@@ -40,10 +40,11 @@ class _Inputs:
 
 
 @torch.no_grad()
-def quantise(network: Network, batches: Iterable[tuple[Tensor, Tensor]]) -> dict[str, QuantisedLinear]:
-    """Every linear layer of the encoder, by module name, calibrated on batches of ids and masks."""
-    linears = {name: part for name, part in network.layers.named_modules() if isinstance(part, nn.Linear)}
-    seen = {part: _Inputs(part.in_features) for part in linears.values()}
+def observe(
+    network: Network, linears: Iterable[nn.Linear], batches: Iterable[tuple[Tensor, Tensor]]
+) -> dict[nn.Module, Inputs]:
+    """Runs batches of ids and masks through the encoder."""
+    seen: dict[nn.Module, Inputs] = {part: Inputs(part.in_features) for part in linears}
     mask = torch.empty(0)
     hooks = [
         part.register_forward_pre_hook(lambda part, given: seen[part].see(given[0][mask])) for part in seen
@@ -52,10 +53,18 @@ def quantise(network: Network, batches: Iterable[tuple[Tensor, Tensor]]) -> dict
         network.encode(ids, mask)
     for hook in hooks:
         hook.remove()
+    return seen
+
+
+@torch.no_grad()
+def quantise(network: Network, batches: Iterable[tuple[Tensor, Tensor]]) -> dict[str, QuantisedLinear]:
+    """Every linear layer of the encoder, by module name."""
+    linears = {name: part for name, part in network.layers.named_modules() if isinstance(part, nn.Linear)}
+    seen = observe(network, linears.values(), batches)
     return {name: _quantise_linear(part, seen[part]) for name, part in linears.items()}
 
 
-def _quantise_linear(linear: nn.Linear, inputs: _Inputs) -> QuantisedLinear:
+def _quantise_linear(linear: nn.Linear, inputs: Inputs) -> QuantisedLinear:
     """A few channels hold outliers that clipping would destroy. As in SmoothQuant (Xiao et al. 2023),
     each channel gets its own step size, and the weights make up the difference."""
     reach = inputs.high.maximum(-inputs.low).clamp(min=1e-3)

@@ -13,7 +13,7 @@ from tidegate_train.corpora.example import Example
 
 ORDINARY = ("tweeteval", "goemotions")
 _PACKAGE = Path(__file__).parent.parent
-_READERS: dict[str, Callable[..., Iterator[Example]]] = {
+READERS: dict[str, Callable[..., Iterator[Example]]] = {
     "hatexplain": hatexplain.read,
     "davidson": readers.davidson,
     "dynahate": readers.dynahate,
@@ -27,6 +27,8 @@ _READERS: dict[str, Callable[..., Iterator[Example]]] = {
     "everyday": readers.everyday,
     "hatecheck": readers.hatecheck,
     "written": readers.written,
+    "written_stance": readers.written,
+    "written_topics": readers.written,
 }
 
 
@@ -34,8 +36,11 @@ class Origin(BaseModel, frozen=True, extra="forbid"):
     makers: str
     licence: str
     address: str
+    test_only: bool = False
     files: dict[str, str] = {}
     """Path in the data folder, to its SHA-256."""
+    shipped: str | None = None
+    """Its file among those that ship with the trainer."""
 
 
 ORIGINS = {
@@ -45,17 +50,21 @@ ORIGINS = {
 
 
 def paths(name: str, data: Path) -> list[Path]:
-    if name == "written":
-        return sorted((_PACKAGE / "written").glob("*.tsv"))
     origin = ORIGINS[name]
+    if origin.shipped:
+        return [_PACKAGE / "written" / origin.shipped]
     for file in origin.files:
         if not (data / file).is_file():
             raise TidegateError(f"{data / file} is missing. Get it from {origin.address}, or set --data.")
     return [data / file for file in origin.files]
 
 
+def is_present(name: str, data: Path) -> bool:
+    return all((data / file).is_file() for file in ORIGINS[name].files)
+
+
 def load(name: str, data: Path) -> list[Example]:
-    return list(_READERS[name](*paths(name, data)))
+    return list(READERS[name](*paths(name, data)))
 
 
 def altered_files(name: str, data: Path) -> list[Path]:

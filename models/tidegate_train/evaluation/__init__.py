@@ -1,0 +1,93 @@
+"""`tidegate eval`: a bundle's scores through `Moderator`, so that what is measured is what is served."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from tidegate.errors import TidegateError
+from tidegate.events import LABELS
+from tidegate.settings import Settings
+from tidegate_train.corpora import own
+from tidegate_train.evaluation import accuracy, alarms, page, rationales, robustness, shortcuts
+from tidegate_train.evaluation.bench import Bench
+from tidegate_train.evaluation.measures import Measures, Report, share
+
+log = logging.getLogger(__name__)
+
+SECTIONS: dict[str, Callable[[Bench], Measures]] = {
+    "hatexplain": accuracy.hatexplain,
+    "bias": accuracy.bias,
+    "rationales": rationales.rationales,
+    "hatecheck": accuracy.hatecheck,
+    "functionalities": accuracy.functionalities,
+    "corpora": accuracy.corpora,
+    "false_alarms": alarms.false_alarms,
+    "recall": alarms.recall,
+    "precision": alarms.precision,
+    "dialect": alarms.dialect,
+    "calibration": accuracy.calibration,
+    "disguises": robustness.disguises,
+    "long_posts": robustness.long_posts,
+    "languages": robustness.languages,
+    "gate": shortcuts.gate,
+    "int8": shortcuts.int8,
+}
+
+
+def of_corpora(settings: Settings, split: str, only: str) -> Report:
+    """A section whose corpus is missing is skipped, unless it was asked for by name."""
+    asked = [name.strip() for name in only.split(",") if name.strip()]
+    if unknown := [name for name in asked if name not in SECTIONS]:
+        raise TidegateError(f"No section is named {unknown[0]}. Choose from: {', '.join(SECTIONS)}.")
+    bench = Bench(settings, split)
+    report = _report(bench, f"the {split} splits of the public corpora")
+    for name in asked or SECTIONS:
+        try:
+            report.sections[name] = SECTIONS[name](bench)
+        except TidegateError as error:
+            if asked or not report.sections:
+                raise
+            log.warning("Skipped %s: %s", name, error)
+            report.skipped[name] = str(error)
+    if "calibration" in report.sections:
+        pooled = accuracy.pool([bench.corpus(name) for name in bench.labelled()])
+        report.curves["reliability"] = {"pooled": accuracy.reliability(pooled)}
+    if "recall" in report.sections:
+        report.curves["trade_off"] = alarms.trade_off(bench)
+    return report
+
+
+def of_file(settings: Settings, file: Path, label_column: str, labels: str) -> Report:
+    examples = own.read(file, settings, label_column, labels)
+    bench = Bench(settings)
+    bench.add(file.name, examples)
+    scored, report = bench.corpus(file.name), _report(bench, file.name)
+    if {example.gold for example in examples} == set(LABELS):
+        report.sections["three_classes"] = accuracy.three_classes(scored)
+    report.sections["hate_or_not"] = accuracy.hate_or_not(scored) | {
+        "calibration error": accuracy.calibration_error(scored),
+        "not judged": share(np.array([verdict.label is None for verdict in scored.verdicts])),
+    }
+    report.sections["alerts"] = {
+        "precision": share(scored.hateful[scored.alerts]),
+        "recall": share(scored.alerts[scored.hateful]),
+        "false alarms": share(scored.alerts[~scored.hateful]),
+    }
+    if bench.moderator.policy.gate:
+        report.sections["gate"] = shortcuts.gate_keeps(bench, file.name)
+    report.curves["reliability"] = {"your posts": accuracy.reliability(scored)}
+    return report
+
+
+def save(report: Report, folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "report.json").write_text(report.model_dump_json(indent=1) + "\n", "utf-8")
+    (folder / "report.html").write_text(page.render(report), "utf-8")
+    return folder / "report.html"
+
+
+def _report(bench: Bench, posts: str) -> Report:
+    policy = bench.moderator.policy
+    return Report(model=bench.moderator.model, policy=policy.id, alert_threshold=policy.alert_threshold, posts=posts)

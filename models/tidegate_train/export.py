@@ -1,0 +1,105 @@
+"""From a trained network to a bundle: int8 weights, calibrated scores, a gate and thresholds."""
+
+import logging
+import random
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tidegate.events import LABELS, TARGETS
+from tidegate.scoring.batcher import Logits
+from tidegate.scoring.bundle import GATE, LEXICON, MANIFEST, TOKENIZER, Bundle, Manifest, Thresholds, checksum
+from tidegate_train import gate, thresholds
+from tidegate_train.batches import augment, collate, sample_batches, windows
+from tidegate_train.corpora import ORIGINS
+from tidegate_train.dataset import Dataset, Row
+from tidegate_train.fit import vote_loss
+from tidegate_train.graphs import write_graphs
+from tidegate_train.logits import window_logits
+from tidegate_train.network import Network
+from tidegate_train.quantise import quantise
+from tidegate_train.recipe import Recipe
+
+log = logging.getLogger(__name__)
+
+_UNSET = Thresholds(alert=0.5)
+_CALIBRATION_ROWS = 2_000
+
+
+def export(recipe: Recipe, network: Network, dataset: Dataset, folder: Path) -> Bundle:
+    """Fits only on training and validation rows. `folder` must be empty."""
+    log.info("Quantising %s", recipe.name)
+    linears = quantise(network, sample_batches(dataset, recipe))
+    dataset.tokenizer.save(str(folder / TOKENIZER), pretty=False)
+    (folder / LEXICON).write_text(dataset.normaliser.lexicon.dumps(), "utf-8", newline="\n")
+    write_graphs(network, linears, folder)
+    _calibrate(recipe, network, dataset, _seal(recipe, folder, _UNSET))
+    write_graphs(network, linears, folder)
+    bundle = _seal(recipe, folder, _UNSET)
+
+    log.info("Choosing thresholds")
+    validation = [row for rows in dataset.validation.values() for row in rows]
+    held_out = windows(validation, dataset.tokenizer, recipe.window_tokens)
+    logits = window_logits(bundle, held_out)
+    _log_agreement(recipe, network, dataset, validation, logits)
+    chosen = thresholds.choose(recipe, validation, logits)
+    if recipe.gate_pass_rate:
+        log.info("Training the gate")
+        rows = [row for corpus in dataset.train.values() for row in corpus]
+        rows = augment(rows, dataset, recipe, random.Random(recipe.seed))
+        taught = post_logits(bundle, rows, dataset)[:, : len(LABELS)]
+        seen = windows(rows, dataset.tokenizer, recipe.window_tokens)
+        gate.train(network.words.weight, seen, taught, recipe.seed, folder / GATE)
+        bar = thresholds.choose_gate(recipe.gate_pass_rate, folder / GATE, validation, held_out, logits)
+        chosen = chosen.model_copy(update={"gate": bar})
+    log.info("Thresholds: %s", chosen)
+    return _seal(recipe, folder, chosen)
+
+
+def post_logits(bundle: Bundle, rows: Sequence[Row], dataset: Dataset) -> Tensor:
+    """The classes, then the targets, of each row's first window."""
+    logits = window_logits(bundle, windows(rows, dataset.tokenizer, bundle.manifest.window_tokens))
+    return torch.from_numpy(np.array([row[: len(LABELS) + len(TARGETS)] for row in logits]))
+
+
+def _calibrate(recipe: Recipe, network: Network, dataset: Dataset, bundle: Bundle) -> None:
+    """Fits a temperature on validation posts, and folds it into the class head."""
+    served = [name for name, use in recipe.corpora.items() if not use.own_head] or recipe.corpora
+    rows = [row for name in served for row in dataset.validation[name][:_CALIBRATION_ROWS]]
+    if not rows:
+        return
+    logits = post_logits(bundle, rows, dataset)[:, : len(LABELS)]
+    votes = torch.tensor([row.example.votes for row in rows], dtype=torch.float32)
+    scales = torch.linspace(0.5, 2, 151).tolist()
+    scale = min(scales, key=lambda scale: float(vote_loss(logits * scale, votes).mean()))
+    log.info("Calibration multiplies the class logits by %.2f", scale)
+    network.post_head.weight.data[: len(LABELS)] *= scale
+    network.post_head.bias.data[: len(LABELS)] *= scale
+
+
+@torch.no_grad()
+def _log_agreement(recipe: Recipe, network: Network, dataset: Dataset, rows: list[Row], served: list[Logits]) -> None:
+    """The bundle's own fp32 graph shares its rounded weights, so only this shows all that int8 costs."""
+    sample = sorted(range(0, len(rows), len(rows) // _CALIBRATION_ROWS + 1), key=lambda at: len(rows[at].ids))
+    same = 0
+    for start in range(0, len(sample), recipe.batch_size):
+        chosen = sample[start : start + recipe.batch_size]
+        ids, mask, *_ = collate([rows[at] for at in chosen], dataset.tokenizer, recipe.window_tokens)
+        labels = network(ids, mask).classes.argmax(-1).tolist()
+        same += sum(label == served[at][: len(LABELS)].argmax() for at, label in zip(chosen, labels, strict=True))
+    log.info("int8 gives the unquantised network's label on %d of %d validation posts", same, len(sample))
+
+
+def _seal(recipe: Recipe, folder: Path, chosen: Thresholds) -> Bundle:
+    manifest = Manifest(
+        name=recipe.name,
+        window_tokens=recipe.window_tokens,
+        thresholds=chosen,
+        checksums={file.name: checksum(file) for file in sorted(folder.iterdir()) if file.name != MANIFEST},
+        recipe=recipe.model_dump(),
+        corpora={name: ORIGINS[name].model_dump(exclude_defaults=True) for name in recipe.corpora},
+    )
+    return Bundle.write(folder, manifest)

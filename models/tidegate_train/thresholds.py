@@ -1,0 +1,79 @@
+"""A bundle's thresholds, chosen on validation posts."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from sklearn.metrics import precision_recall_curve
+
+from tidegate.events import LABELS, TARGETS
+from tidegate.scoring.batcher import Logits, Window
+from tidegate.scoring.bundle import Thresholds
+from tidegate.scoring.gate import Gate, Probabilities, risk, softmax
+from tidegate.scoring.judge import FIRST_TOKEN
+from tidegate_train.corpora import ORDINARY
+from tidegate_train.dataset import Row
+from tidegate_train.recipe import Recipe
+
+log = logging.getLogger(__name__)
+
+# Of the posts that the transformer gives each label, the share that the gate may clear in any one corpus.
+_GATE_MISSES = {"hate": 0.004, "offensive": 0.03}
+_ENOUGH_POSTS = 200
+
+
+def choose(recipe: Recipe, rows: Sequence[Row], logits: Sequence[Logits]) -> Thresholds:
+    hate, corpus = _probabilities(logits)[:, -1], np.array([row.corpus for row in rows])
+    bars = [
+        np.quantile(hate[corpus == name], 1 - recipe.false_alarm_rate) for name in ORDINARY if name in corpus
+    ]
+    targets = [
+        (target in row.example.targets, logit)
+        for row, result in zip(rows, logits, strict=True)
+        if row.example.targets is not None
+        for target, logit in zip(TARGETS, result[len(LABELS) :].tolist(), strict=False)
+    ]
+    tokens = [
+        (bool(mark), logit)
+        for row, result in zip(rows, logits, strict=True)
+        for mark, logit in zip(row.rationale or (), result[FIRST_TOKEN:-1].tolist(), strict=False)
+    ]
+    return Thresholds(
+        # Never below a half, so that an alert is always also a hate label.
+        alert=round(float(max([0.5, *bars])), 3),
+        target=_best_f1(targets),
+        rationale=_best_f1(tokens),
+        length_discount=recipe.length_discount,
+    )
+
+
+def choose_gate(
+    pass_rate: float, file: Path, rows: Sequence[Row], windows: Sequence[Window], logits: Sequence[Logits]
+) -> float:
+    """Passes `pass_rate` of ordinary posts, or more where that would lose what the transformer flags."""
+    risks, labels = risk(Gate(file)(windows)), _probabilities(logits).argmax(-1)
+    corpus = np.array([row.corpus for row in rows])
+    ordinary = risks[np.isin(corpus, ORDINARY)]
+    bars = {"the pass rate": float(np.quantile(ordinary, 1 - pass_rate))}
+    for name in np.unique(corpus):
+        for label, misses in _GATE_MISSES.items():
+            flagged = risks[(corpus == name) & (labels == LABELS.index(label))]
+            if len(flagged) >= _ENOUGH_POSTS:
+                bars[f"{label} in {name}"] = float(np.quantile(flagged, misses))
+    reason = min(bars, key=bars.__getitem__)
+    passed = 100 * np.mean(ordinary >= bars[reason])
+    log.info("The gate's threshold is set by %s, and passes %.1f%% of ordinary posts", reason, passed)
+    return round(bars[reason], 5)
+
+
+def _probabilities(logits: Sequence[Logits]) -> Probabilities:
+    return softmax(np.array([row[: len(LABELS)] for row in logits]).reshape(-1, len(LABELS)))
+
+
+def _best_f1(marked_logits: Sequence[tuple[bool, float]]) -> float:
+    if not any(mark for mark, _ in marked_logits):
+        return 0.5
+    precision, recall, bars = precision_recall_curve(*zip(*marked_logits, strict=True))
+    best = bars[np.argmax((precision * recall / (precision + recall + 1e-9))[:-1])]
+    return round(float(1 / (1 + np.exp(-best))), 3)
