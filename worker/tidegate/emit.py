@@ -25,11 +25,6 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def is_inconclusive(post: Post, verdict: Verdict) -> bool:
-    """A harmless part says nothing of the whole, and its label would overwrite the whole's."""
-    return post.partial and not (verdict.alert or verdict.label == "hate")
-
-
 def label(post: Post, verdict: Verdict, model: str, policy: str, source: Event | None, at: str) -> Event:
     if post.deleted:
         verdict = _DELETED

@@ -21,6 +21,10 @@ POSTS = _declare(Counter, "posts_total", "Label events acknowledged by Kafka.", 
 ALERTS = _declare(Counter, "alerts_total", "Alerts acknowledged by Kafka.")
 DEAD_LETTERS = _declare(Counter, "dead_letters_total", "Dead letters acknowledged by Kafka.", "reason")
 SKIPPED = _declare(Counter, "skipped_total", "Records that are not posts to score.", "reason")
+EXPIRED = _declare(
+    Counter, "expired_records_total", "Records that Kafka's retention removed before they were read."
+)
+REBALANCES = _declare(Counter, "rebalances_total", "Times that the group gave this worker its partitions.")
 LATENCY = _declare(
     Histogram,
     "latency_seconds",

@@ -1,11 +1,11 @@
-"""Every setting, declared once. Each is a flag, a `TIDEGATE_*` variable and a TOML key, in that order of force."""
+"""Every setting, declared once. A flag beats a `TIDEGATE_*` variable, which beats a TOML key."""
 
 import difflib
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, PositiveInt, ValidationError
+from pydantic import BaseModel, Field, FilePath, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource
 
 from tidegate.errors import TidegateError, describe
@@ -65,6 +65,24 @@ class KafkaSettings(_Group):
     """Kafka's bootstrap addresses, separated by commas."""
     topic: Topic = "posts"
     """The topic of posts. Outputs go to this name with `.labels`, `.alerts` and `.dead` added."""
+    tls: bool | None = None
+    """Encrypt, and verify the brokers' certificates. Default: on when any other TLS or SASL setting is."""
+    tls_ca_file: FilePath | None = None
+    """PEM file of the authorities to trust. Default: the system's."""
+    tls_cert_file: FilePath | None = None
+    """PEM file of this client's certificate, for mutual TLS."""
+    tls_key_file: FilePath | None = None
+    """PEM file of its key, unless that is in the certificate's file."""
+    tls_key_password_file: FilePath | None = None
+    """A file that holds the key's password."""
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    """How to log in to Kafka."""
+    sasl_username: str | None = None
+    """The name to log in with."""
+    sasl_password: SecretStr | None = None
+    """Its password. Other users of the machine can read flags, so prefer the variable or a file."""
+    sasl_password_file: FilePath | None = None
+    """A file that holds its password."""
 
     @property
     def broker_list(self) -> list[str]:
@@ -100,12 +118,18 @@ class WorkerSettings(_Group):
     """`/healthz` fails when one batch of the model, or one delivery, has taken this long."""
 
 
+class LogSettings(_Group):
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    """The least severe of Tidegate's own messages to show."""
+
+
 class DataSettings(_Group):
     data: Path = Path("data")
     """The folder of corpora."""
 
 
 class Settings(
+    LogSettings,
     DataSettings,
     WorkerSettings,
     KafkaSettings,

@@ -38,13 +38,15 @@ def hate_or_not(scored: Scored) -> Measures:
         "accuracy on hateful": share(said[hateful]),
         "accuracy on not hateful": share(~said[~hateful]),
         "AUROC": bootstrap(auroc, hateful, scored.scores[:, HATE]),
+        # Some corpora's hate takes in mere abuse, which Tidegate calls offensive.
+        "AUROC of hate or offensive": bootstrap(auroc, hateful, 1 - scored.scores[:, NORMAL]),
     }
 
 
 def corpora(bench: Bench) -> Measures:
     """Hate against the rest, by each corpus's own idea of hate."""
     by_corpus = {name: hate_or_not(bench.corpus(name)) for name in bench.labelled()}
-    return {f"{name}: {kind}": found[kind] for name, found in by_corpus.items() for kind in ("accuracy", "AUROC")}
+    return {f"{name}: {kind}": measure for name, found in by_corpus.items() for kind, measure in found.items()}
 
 
 def hatecheck(bench: Bench) -> Measures:

@@ -34,8 +34,11 @@ class Entry(NamedTuple):
     decoded: Decoded
 
 
-def read_entries(file: io.BufferedReader, name: str, settings: Settings) -> Iterator[Entry]:
-    """A bad row is an entry with its error. A file that cannot be read at all raises `TidegateError`."""
+def read_entries(file: io.BufferedReader, name: str, settings: Settings, label: str | None = None) -> Iterator[Entry]:
+    """A bad row is an entry with its error. A file that cannot be read at all raises `TidegateError`.
+
+    In a labelled file, `label` names the column or field to keep in each record, and posts need no id.
+    """
     kind = settings.format or _FORMATS.get(Path(name).suffix.lower(), "json")
     if kind not in ("json", "jsonl") and settings.source != "plain":
         raise TidegateError(
@@ -44,7 +47,9 @@ def read_entries(file: io.BufferedReader, name: str, settings: Settings) -> Iter
     shape = settings if kind in ("json", "jsonl") else SourceSettings()
     refused: list[Any] = []
     rows = bad = 0
-    for line, record in _rows(_as_text(file, name, settings.encoding), kind, settings):
+    for line, record in _rows(_as_text(file, name, settings.encoding), kind, settings, label):
+        if label and isinstance(record, dict):
+            record.setdefault(shape.id_field, line)
         decoded = record if isinstance(record, RecordError) else decode_json(record, shape)
         yield Entry(line, record, decoded)
         rows += 1
@@ -72,7 +77,7 @@ def _as_text(file: io.BufferedReader, name: str, encoding: str | None) -> io.Tex
         raise TidegateError(f"--encoding {encoding} is not known. Try utf-8, cp1252 or utf-16.") from None
 
 
-def _rows(text: io.TextIOWrapper, kind: str, settings: Settings) -> Iterator[Row]:
+def _rows(text: io.TextIOWrapper, kind: str, settings: Settings, label: str | None) -> Iterator[Row]:
     try:
         if kind == "json":
             yield from json_formats.read_any(text)
@@ -85,6 +90,6 @@ def _rows(text: io.TextIOWrapper, kind: str, settings: Settings) -> Iterator[Row
                 elif line.strip():
                     yield number, {"id": str(number), "text": line.rstrip("\n")}
         else:
-            yield from tables.read(numbered_lines(text), "\t" if kind == "tsv" else ",", settings)
+            yield from tables.read(numbered_lines(text), "\t" if kind == "tsv" else ",", settings, label)
     except UnicodeError:
         raise TidegateError(f"The input is not valid {text.encoding}. Set --encoding.") from None

@@ -35,7 +35,7 @@ class _Header(NamedTuple):
     cells: list[str]
 
 
-def read(lines: Iterator[Line], usual_separator: str, settings: FileSettings) -> Iterator[Row]:
+def read(lines: Iterator[Line], usual_separator: str, settings: FileSettings, label: str | None) -> Iterator[Row]:
     head = list(islice(lines, _HEADER_LINES))
     if not any(isinstance(line, RecordError) or line.strip() for _, line in head):
         return
@@ -44,6 +44,8 @@ def read(lines: Iterator[Line], usual_separator: str, settings: FileSettings) ->
     columns = {
         field: at for field in _OBVIOUS if (at := _column(header.cells, field, chosen.get(field))) is not None
     }
+    if label and (at := _column(header.cells, "label", label)) is not None:
+        columns[label] = at
     for number, cells in _split(chain(head[header.lines :], lines), header.separator):
         if isinstance(cells, RecordError):
             yield number, cells
@@ -102,10 +104,10 @@ def _find_header(head: Sequence[Line], usual_separator: str, text_column: str | 
 
 
 def _column(cells: list[str], field: str, chosen: str | None) -> int | None:
-    keys, names = [_key(cell) for cell in cells], _OBVIOUS[field].split()
+    keys, names = [_key(cell) for cell in cells], _OBVIOUS.get(field, field).split()
     wanted = [_key(chosen)] if chosen else names[:1] if names[0] in keys else names
     matches = [at for at, key in enumerate(keys) if key in wanted]
-    if len(matches) > 1 and field in ("text", "id"):
+    if len(matches) > 1 and field in ("text", "id", "label"):
         rivals = " and ".join(cells[at] for at in matches)
         raise TidegateError(
             f"Both {rivals} could be the {field} column. Set --{field}-column, or rename one."

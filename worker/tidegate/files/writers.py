@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Sequence
-from typing import BinaryIO, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import orjson
 
@@ -34,10 +34,6 @@ _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@＝＋－＠])")
 class Writer(NamedTuple):
     header: bytes
     rows: Callable[[Sequence[tuple[Event, Post]]], bytes]
-
-    def write(self, file: BinaryIO, results: Sequence[tuple[Event, Post]]) -> None:
-        file.write(self.rows(results))
-        file.flush()
 
 
 def _json_lines(results: Sequence[tuple[Event, Post]]) -> bytes:

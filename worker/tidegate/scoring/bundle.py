@@ -5,7 +5,7 @@ import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -29,6 +29,9 @@ Precision = Literal["int8", "fp16", "fp32"]
 def graph_file(precision: Precision) -> str:
     """Each graph is small, and refers to the one copy of the weights."""
     return f"{precision}.onnx"
+
+
+FILES = {MANIFEST, TOKENIZER, LEXICON, WEIGHTS, GATE, *map(graph_file, get_args(Precision))}
 
 
 class Thresholds(BaseModel, frozen=True):
@@ -80,6 +83,11 @@ class Bundle:
             if not (folder / name).is_file() or checksum(folder / name) != manifest.checksums.get(name):
                 raise BundleError(f"{folder / name} is missing or damaged. Copy the bundle again.")
         return cls(folder, manifest)
+
+    @classmethod
+    def write(cls, folder: Path, manifest: Manifest) -> "Bundle":
+        (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", "utf-8")
+        return cls.open(folder)
 
 
 def checksum(path: Path) -> str:

@@ -12,7 +12,7 @@ from tidegate.scoring.batcher import Logits
 from tidegate.scoring.bundle import Thresholds
 from tidegate.scoring.reader import Reader, Reading
 
-_FIRST_TOKEN = len(LABELS) + len(TARGETS) + 1
+FIRST_TOKEN = len(LABELS) + len(TARGETS) + 1
 UNSUPPORTED = Verdict("unsupported_language")
 
 
@@ -68,7 +68,7 @@ class Judge:
 
     def _targets(self, row: Logits, scores: dict[Label, float]) -> tuple[Target, ...]:
         """Hate always has a target, so it gets the likeliest even when none is likely."""
-        logits = row[len(LABELS) : _FIRST_TOKEN - 1].tolist()
+        logits = row[len(LABELS) : FIRST_TOKEN - 1].tolist()
         bar = _logit(self._thresholds.target)
         if self._is_hateful(scores):
             bar = min(bar, max(logits))
@@ -76,7 +76,7 @@ class Judge:
 
     def _marked(self, reading: Reading, window: int, row: Logits) -> list[int]:
         """A flagged window always shows at least its likeliest token."""
-        logits = row[_FIRST_TOKEN : _FIRST_TOKEN + len(reading.windows[window]) - 2]
+        logits = row[FIRST_TOKEN : FIRST_TOKEN + len(reading.windows[window]) - 2]
         bar = min(_logit(self._thresholds.rationale), logits.max())
         return [reading.starts[window] + token for token in np.flatnonzero(logits >= bar).tolist()]
 

@@ -61,6 +61,12 @@ class Reader:
         windows = [[self._first, *ids[start : start + self._room], self._last] for start in starts]
         return Reading(text, legible, foreign, windows, starts)
 
+    def pieces(self, reading: Reading) -> list[tuple[int, int]]:
+        """Each token's range of the original text."""
+        draft = self.normaliser.trace(reading.text)
+        offsets = self._tokenizer.encode(reading.legible, add_special_tokens=False).offsets
+        return [draft.original_range(*offset) for offset in offsets] if reading.windows else []
+
     def locate(self, reading: Reading, tokens: Iterable[int]) -> list[tuple[int, int]]:
         """The whole words that hold these tokens, as ranges of the original text. Neighbours are merged."""
         encoding = self._tokenizer.encode(reading.legible, add_special_tokens=False)

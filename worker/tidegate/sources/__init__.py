@@ -1,13 +1,15 @@
 """One small decoder per wire format. A new format is a new module and a line in `DECODERS`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from tidegate.errors import RecordError
-from tidegate.post import Post
+from tidegate.post import Post, Verdict
 from tidegate.settings import Source, SourceSettings
 from tidegate.sources import bluesky, debezium, mastodon, plain, reddit, x
 from tidegate.sources.record import Json, Skip, deletion, identifier, invalid, kind_of, parse
+
+__all__ = ["DECODERS", "Decoded", "Skip", "conclude", "decode_json", "decode_record", "texts_of"]
 
 Decoded = Post | Skip | RecordError
 
@@ -44,3 +46,25 @@ def decode_record(key: bytes | None, value: bytes | None, settings: SourceSettin
         return deletion(identifier(key.decode(errors="surrogateescape"), "the tombstone's key"))
     except RecordError as error:
         return error.with_traceback(None)
+
+
+def texts_of(records: Iterable[Decoded]) -> list[str]:
+    """What to give the moderator: one text for each record that is a post."""
+    return [record.text for record in records if isinstance(record, Post)]
+
+
+def conclude(
+    records: Iterable[Decoded], outcomes: Iterable[Verdict | RecordError]
+) -> Iterator[Verdict | Skip | RecordError]:
+    """How each record ends, given the moderator's outcomes for `texts_of` them."""
+    remaining = iter(outcomes)
+    for record in records:
+        if not isinstance(record, Post):
+            yield record
+            continue
+        outcome = next(remaining)
+        # A harmless part says nothing of the whole, and its label would overwrite the whole's.
+        if record.partial and isinstance(outcome, Verdict) and not (outcome.alert or outcome.label == "hate"):
+            yield Skip("unchanged")
+        else:
+            yield outcome

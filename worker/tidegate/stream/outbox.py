@@ -1,0 +1,87 @@
+"""Writes messages to Kafka in the order given, and says when they are acknowledged."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from aiokafka import AIOKafkaProducer, errors
+
+from tidegate import metrics
+from tidegate.errors import BrokerError
+from tidegate.stream.records import Message, partition_of
+
+BATCH_BYTES = 65_536
+_DELIVER_TIME = metrics.STEP.labels("deliver")
+_ADVICE = {
+    errors.MessageSizeTooLargeError: f"Raise its max.message.bytes to {2 * BATCH_BYTES} or more.",
+    errors.TopicAuthorizationFailedError: "Grant this user the right to write to it.",
+}
+
+
+class Outbox:
+    """One round of writes is in flight at a time, and takes all that waits. So no later message can pass
+    an earlier one that is being retried or was refused."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._producer = AIOKafkaProducer(
+            **options, enable_idempotence=True, compression_type="lz4", max_batch_size=BATCH_BYTES
+        )
+        self._waiting: list[Message] = []
+        self._acknowledged: asyncio.Future[None] = asyncio.Future()
+        self._wake = asyncio.Event()
+        self._sending_since: float | None = None
+
+    def put(self, messages: Sequence[Message]) -> asyncio.Future[None]:
+        """Never blocks, so the caller must bound what it puts. If `run` fails, the future stays pending."""
+        self._waiting += messages
+        self._wake.set()
+        return asyncio.shield(self._acknowledged)
+
+    def busy_s(self) -> float:
+        """How long the round in flight has taken. The producer retries for ever, so health watches this."""
+        since = self._sending_since
+        return 0 if since is None else time.monotonic() - since
+
+    async def start(self) -> None:
+        await self._producer.start()
+
+    async def run(self) -> None:
+        """Raises `BrokerError` when Kafka refuses a write."""
+        while await self._wake.wait():
+            self._wake.clear()
+            messages, acknowledged = self._waiting, self._acknowledged
+            self._waiting, self._acknowledged = [], asyncio.Future()
+            self._sending_since = time.monotonic()
+            by_topic = defaultdict(list)
+            for message in messages:
+                by_topic[message[0]].append(message)
+            await asyncio.gather(*(self._send_topic(*entry) for entry in by_topic.items()))
+            _DELIVER_TIME.observe(self.busy_s())
+            self._sending_since = None
+            acknowledged.set_result(None)
+
+    async def _send_topic(self, topic: str, messages: list[Message]) -> None:
+        try:
+            count = len(await self._producer.partitions_for(topic))
+            by_partition = defaultdict(list)
+            for message in messages:
+                by_partition[partition_of(message[1], count)].append(message)
+            await asyncio.gather(*(self._send_partition(topic, *entry) for entry in by_partition.items()))
+        except errors.KafkaError as error:
+            advice = _ADVICE.get(type(error), "Check that it exists and has a leader.")
+            raise BrokerError(
+                f"Kafka refused a write to {topic} ({type(error).__name__}). {advice}"
+            ) from None
+
+    async def _send_partition(self, topic: str, partition: int, messages: list[Message]) -> None:
+        sent = 0
+        while sent < len(messages):
+            # A batch always takes its first message, whatever the size.
+            batch = self._producer.create_batch()
+            while sent < len(messages) and batch.append(
+                timestamp=None, key=messages[sent][1], value=messages[sent][2]
+            ):
+                sent += 1
+            await (await self._producer.send_batch(batch, topic, partition=partition))

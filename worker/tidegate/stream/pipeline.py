@@ -1,0 +1,120 @@
+"""The way of a fetch: decode, score, produce, await delivery, advance offsets."""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from typing import Any
+
+from tidegate import metrics
+from tidegate.scoring.moderator import GROUP_POSTS, Moderator
+from tidegate.settings import Settings
+from tidegate.sources import decode_record, texts_of
+from tidegate.sources.mismatch import Watch
+from tidegate.stream import outputs
+from tidegate.stream.lanes import Lanes, Parcel
+from tidegate.stream.ledger import Ledger, Ticket
+from tidegate.stream.outbox import Outbox
+from tidegate.stream.records import Item, Record
+
+# What is in flight must be finished before a rebalance or an exit, so these bound that wait as well as memory.
+MAX_RECORDS_IN_FLIGHT = 4 * GROUP_POSTS
+MAX_BYTES_IN_FLIGHT = 640_000
+_CHUNK_BYTES = MAX_BYTES_IN_FLIGHT // 4
+_DECODE_TIME = metrics.STEP.labels("decode")
+_DEPTH = metrics.QUEUE_DEPTH.labels("delivery")
+
+Spawn = Callable[[Coroutine[Any, Any, None]], object]
+
+
+class Pipeline:
+    def __init__(self, moderator: Moderator, outbox: Outbox, settings: Settings, spawn: Spawn) -> None:
+        """`spawn` runs a coroutine in the background, and must end the worker if it raises."""
+        self._moderator = moderator
+        self._outbox = outbox
+        self._settings = settings
+        self._spawn = spawn
+        self._lanes = Lanes()
+        self._watch = Watch(settings)
+        self._records = self._bytes = self._chunks = 0
+        self._changed = asyncio.Event()
+
+    async def accept(self, records: Sequence[Record], ledger: Ledger, wanted: Callable[[], bool]) -> None:
+        """Waits for room, and returns once the records are on their way. Those that have not started when
+        `wanted` turns false are dropped, uncommitted."""
+        for chunk in _chunks(records):
+            await self._until(
+                lambda: self._records < MAX_RECORDS_IN_FLIGHT and self._bytes < MAX_BYTES_IN_FLIGHT
+            )
+            if not wanted():
+                return
+            self._chunks += 1
+            self._weigh(chunk, +1)
+            items = await asyncio.to_thread(self._decode, chunk)
+            ticket = ledger.open({record.partition: record.offset + 1 for record in chunk})
+            self._spawn(self._finish(self._lanes.split(items), ledger, ticket))
+
+    async def drain(self) -> None:
+        """Returns when everything that has started is delivered and in its ledger."""
+        await self._until(lambda: not self._chunks)
+
+    def _decode(self, records: Sequence[Record]) -> list[Item]:
+        with _DECODE_TIME.time():
+            items = [
+                Item(record, decode_record(record.key, record.value, self._settings)) for record in records
+            ]
+            for record, decoded in items:
+                self._watch.see(record.value, decoded)
+        return items
+
+    async def _finish(self, parcels: list[Parcel], ledger: Ledger, ticket: Ticket) -> None:
+        await asyncio.gather(*map(self._deliver, parcels))
+        ledger.settle(ticket)
+        self._chunks -= 1
+        self._changed.set()
+
+    async def _deliver(self, parcel: Parcel) -> None:
+        texts = texts_of(item.decoded for item in parcel.items)
+        scoring = await asyncio.wrap_future(parcel.thread.submit(self._moderator.submit, texts))
+        outcomes = await asyncio.wrap_future(scoring)
+        built = await asyncio.to_thread(
+            outputs.build, parcel.items, outcomes, self._moderator, self._settings
+        )
+        for earlier in parcel.after:
+            await earlier
+        acknowledged = self._outbox.put(built.messages)
+        parcel.queued.set_result(None)
+        await acknowledged
+        built.count()
+        records = [item.record for item in parcel.items]
+        _observe_latency(records)
+        self._weigh(records, -1)
+
+    def _weigh(self, records: Sequence[Record], sign: int) -> None:
+        self._records += sign * len(records)
+        self._bytes += sign * sum(map(_size, records))
+        _DEPTH.set(self._records)
+        self._changed.set()
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            self._changed.clear()
+            await self._changed.wait()
+
+
+def _size(record: Record) -> int:
+    return len(record.value or b"")
+
+
+def _chunks(records: Sequence[Record]) -> Iterator[Sequence[Record]]:
+    start = size = 0
+    for end, record in enumerate(records, 1):
+        size += _size(record)
+        if size >= _CHUNK_BYTES or end - start == GROUP_POSTS or end == len(records):
+            yield records[start:end]
+            start, size = end, 0
+
+
+def _observe_latency(records: Sequence[Record]) -> None:
+    now_ms = time.time() * 1000
+    for record in records:
+        metrics.LATENCY.observe(max(0, now_ms - record.timestamp) / 1000)
