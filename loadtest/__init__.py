@@ -1,0 +1,1 @@
+"""The benchmark: a load generator, Apache Kafka, and two peers to measure Tidegate against."""
