@@ -12,6 +12,7 @@ from tidegate.errors import TidegateError
 _LIBRARY_LEVEL = logging.WARNING
 # These warn of each retry. Their lasting faults reach Tidegate as exceptions.
 _NOISY = {
+    "aiokafka.consumer.group_coordinator": logging.ERROR,
     "kafka": logging.CRITICAL,
     "faust": logging.ERROR,
     "mode": logging.ERROR,

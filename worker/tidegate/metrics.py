@@ -21,9 +21,7 @@ POSTS = _declare(Counter, "posts_total", "Label events acknowledged by Kafka.", 
 ALERTS = _declare(Counter, "alerts_total", "Alerts acknowledged by Kafka.")
 DEAD_LETTERS = _declare(Counter, "dead_letters_total", "Dead letters acknowledged by Kafka.", "reason")
 SKIPPED = _declare(Counter, "skipped_total", "Records that are not posts to score.", "reason")
-EXPIRED = _declare(
-    Counter, "expired_records_total", "Records that Kafka's retention removed before they were read."
-)
+EXPIRED = _declare(Counter, "expired_records_total", "Records that Kafka's retention removed before they were read.")
 REBALANCES = _declare(Counter, "rebalances_total", "Times that the group gave this worker its partitions.")
 LATENCY = _declare(
     Histogram,
@@ -41,16 +39,12 @@ STEP = _declare(
 BATCH_SIZE = _declare(
     Histogram, "batch_size", "Windows in a batch of the model.", buckets=[2**power for power in range(12)]
 )
-BATCH_TOKENS = _declare(
-    Counter, "batch_tokens_total", "Tokens run through the model: text or padding.", "kind"
-)
+BATCH_TOKENS = _declare(Counter, "batch_tokens_total", "Tokens run through the model: text or padding.", "kind")
 QUEUE_DEPTH = _declare(
     Gauge, "queue_depth", "Windows waiting for the model, and records fetched but not yet delivered.", "queue"
 )
 LAG = _declare(Gauge, "consumer_lag", "Records of a partition not yet delivered.", "topic", "partition")
-GATE_WINDOWS = _declare(
-    Counter, "gate_windows_total", "Windows that the gate cleared or passed on.", "outcome"
-)
+GATE_WINDOWS = _declare(Counter, "gate_windows_total", "Windows that the gate cleared or passed on.", "outcome")
 GATE_AUDITS = _declare(
     Counter,
     "gate_audits_total",

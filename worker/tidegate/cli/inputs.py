@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 from rich.console import Console
@@ -35,9 +35,7 @@ class Input:
     def __init__(self, file: Path | None, settings: Settings) -> None:
         piped = file is None or str(file) == "-"
         self._name = "stdin" if piped else str(file)
-        self._file = io.BufferedReader(
-            io.FileIO(sys.stdin.fileno() if piped else self._name, closefd=not piped)
-        )
+        self._file = cast(io.BufferedReader, sys.stdin.buffer) if piped else Path(self._name).open("rb")  # noqa: SIM115
         self._settings = settings
         self._counts: Counter[str] = Counter()
 
@@ -58,9 +56,7 @@ class Input:
 
     def note(self, entry: Entry, ending: object) -> bool:
         """Whether the row goes on as a post. A bad one is named by its line."""
-        kind = (
-            "bad" if isinstance(ending, RecordError) else "skipped" if isinstance(ending, Skip) else "posts"
-        )
+        kind = "bad" if isinstance(ending, RecordError) else "skipped" if isinstance(ending, Skip) else "posts"
         self._counts[kind] += 1
         if kind == "bad":
             log.error("%s line %d: %s", self._name, entry.line, ending)

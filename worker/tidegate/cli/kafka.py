@@ -34,9 +34,7 @@ _DETAILS_SHOWN = 5
 @command(ModelSettings)
 def demo(
     settings: Settings,
-    seconds: Annotated[
-        float | None, typer.Option(min=0, help="End after this long. Default: at Ctrl-C.")
-    ] = None,
+    seconds: Annotated[float | None, typer.Option(min=0, help="End after this long. Default: at Ctrl-C.")] = None,
     rate: Annotated[int, typer.Option(min=1, max=5_000, help="Posts a second.")] = 50,
 ) -> None:
     """Watch the real worker label a sample feed, on a broker in memory. The feed holds hateful text."""
@@ -56,9 +54,7 @@ def run(settings: Settings) -> None:
 @command(KafkaSettings)
 def topics(
     settings: Settings,
-    partitions: Annotated[
-        int, typer.Option(min=1, help="Of each new topic. It caps the number of workers.")
-    ] = 6,
+    partitions: Annotated[int, typer.Option(min=1, help="Of each new topic. It caps the number of workers.")] = 6,
     replicas: Annotated[int | None, typer.Option(min=1, help="Default: one on each broker, up to 3.")] = None,
 ) -> None:
     """Create the topics that are missing, and list them all."""
@@ -72,9 +68,7 @@ def topics(
 def feed(
     settings: Settings,
     file: InputFile = None,
-    jetstream: Annotated[
-        str | None, typer.Option(metavar="URL", help="Bridge Bluesky's stream instead.")
-    ] = None,
+    jetstream: Annotated[str | None, typer.Option(metavar="URL", help="Bridge Bluesky's stream instead.")] = None,
 ) -> None:
     """Publish posts from a file, or from Bluesky's Jetstream, keyed by post id."""
     from tidegate.stream.cluster import connect
@@ -91,9 +85,7 @@ def feed(
                 assert isinstance(entry.decoded, Post)
                 value = json.dumps(entry.record, ensure_ascii=False, separators=(",", ":"))
                 # A lone surrogate goes out as the JSON escape that it came in as.
-                publisher.send(
-                    settings.topic, entry.decoded.id.encode(), value.encode(errors="backslashreplace")
-                )
+                publisher.send(settings.topic, entry.decoded.id.encode(), value.encode(errors="backslashreplace"))
     return source.finish("published")
 
 
@@ -112,12 +104,8 @@ def _bridge(url: str, settings: Settings) -> None:
 def dead(
     settings: Settings,
     reason: Annotated[Reason | None, typer.Option(help="Only letters with this reason.")] = None,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print each letter, with its record's bytes.")
-    ] = False,
-    redrive: Annotated[
-        bool, typer.Option("--redrive", help="Score their records again, with these settings.")
-    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print each letter, with its record's bytes.")] = False,
+    redrive: Annotated[bool, typer.Option("--redrive", help="Score their records again, with these settings.")] = False,
 ) -> None:
     """List dead letters by reason, or re-drive them once their cause is mended."""
     from tidegate.scoring.moderator import Moderator
@@ -148,7 +136,5 @@ def _summary(letters: Iterable[DeadLetter]) -> str:
         lines.append(f"{reason}: {counts.total()}")
         for detail, count in counts.most_common(_DETAILS_SHOWN):
             at = examples[detail]
-            lines.append(
-                f"{count:>9}  {printable(detail, 100)} (as at {at.topic}[{at.partition}] offset {at.offset})"
-            )
+            lines.append(f"{count:>9}  {printable(detail, 100)} (as at {at.topic}[{at.partition}] offset {at.offset})")
     return "\n".join(lines)

@@ -35,11 +35,10 @@ def _root(
     """Streaming hate-speech moderation. Each setting is also a TIDEGATE_ variable and a key of a TOML file."""
 
 
-def command(
-    *groups: type[BaseModel], name: str | None = None, service: bool = False
-) -> Callable[[Command], None]:
+def command(*groups: type[BaseModel], name: str | None = None, service: bool = False) -> Callable[[Command], None]:
     """The function takes `settings` first. The rest of its parameters are its own, as Typer reads them."""
-    flags = {key: _flag(key, group) for group in (*groups, LogSettings) for key in group.model_fields}
+    groups += (LogSettings,)
+    flags = {key: _flag(key, group) for group in groups for key in group.model_fields}
 
     def register(function: Command) -> None:
         def run(config: Path | None, **given: Any) -> None:
@@ -75,9 +74,7 @@ def choices(field: FieldInfo) -> tuple[str, ...]:
 
 
 def describe_setting(field: FieldInfo) -> str:
-    default = (
-        {True: "on", False: "off"}[field.default] if isinstance(field.default, bool) else f"`{field.default}`"
-    )
+    default = {True: "on", False: "off"}[field.default] if isinstance(field.default, bool) else f"`{field.default}`"
     options = f" One of {', '.join(f'`{choice}`' for choice in choices(field))}." if choices(field) else ""
     return f"{field.description}{options}" + ("" if field.default is None else f" Default: {default}.")
 

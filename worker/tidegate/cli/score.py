@@ -37,16 +37,12 @@ def score(
     header, model, policy = writer.header, moderator.model, moderator.policy.id
     with source.entries(progress=not sys.stdout.isatty()) as entries:
         groups = flow.take_what_waits(entries, _weight, _GROUP_CHARS)
-        for group, outcomes in flow.overlapped(
-            groups, lambda group: moderator.submit(texts_of(_decoded(group)))
-        ):
+        for group, outcomes in flow.overlapped(groups, lambda group: moderator.submit(texts_of(_decoded(group)))):
             results, at = [], emit.now()
             for entry, ending in zip(group, conclude(_decoded(group), outcomes), strict=True):
                 if source.note(entry, ending):
                     assert isinstance(entry.decoded, Post) and isinstance(ending, Verdict)
-                    results.append(
-                        (emit.label(entry.decoded, ending, model, policy, None, at), entry.decoded)
-                    )
+                    results.append((emit.label(entry.decoded, ending, model, policy, None, at), entry.decoded))
             _write(header + writer.rows(results))
             header = b""
     _write(header)
@@ -58,9 +54,7 @@ def _decoded(group: Sequence[Entry]) -> list[Decoded]:
 
 
 def _weight(entry: Entry) -> int:
-    return _ROW_CHARS + (
-        sum(map(len, entry.decoded.fields.values())) if isinstance(entry.decoded, Post) else 0
-    )
+    return _ROW_CHARS + (sum(map(len, entry.decoded.fields.values())) if isinstance(entry.decoded, Post) else 0)
 
 
 def _write(data: bytes) -> None:

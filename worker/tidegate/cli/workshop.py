@@ -20,18 +20,14 @@ def _extra() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise TidegateError(
-            f"This needs {error.name}. Install the extra: pip install 'tidegate[train]'"
-        ) from None
+        raise TidegateError(f"This needs {error.name}. Install the extra: pip install 'tidegate[train]'") from None
 
 
 @command(DataSettings)
 def train(
     settings: Settings,
     recipe: Annotated[str, typer.Argument(help="A shipped recipe's name, or a TOML file.")],
-    output: Annotated[
-        Path | None, typer.Option(help="The bundle's folder. Default: bundles/ and its name.")
-    ] = None,
+    output: Annotated[Path | None, typer.Option(help="The bundle's folder. Default: bundles/ and its name.")] = None,
     work: Annotated[Path, typer.Option(help="Where checkpoints are kept.")] = Path("~/.cache/tidegate"),
 ) -> None:
     """Train a model and export it as a bundle. Run it again to resume."""
@@ -48,18 +44,10 @@ def train(
 @command(DataSettings, ModelSettings, FileSettings, name="eval")
 def evaluate(
     settings: Settings,
-    file: Annotated[
-        Path | None, typer.Argument(help="Your own labelled posts, in place of the corpora.")
-    ] = None,
-    label_column: Annotated[
-        str, typer.Option(help="The column or field of FILE that holds the label.")
-    ] = "label",
-    labels: Annotated[
-        str, typer.Option(help="What its other label names mean, such as 0=normal,1=hate.")
-    ] = "",
-    only: Annotated[
-        str, typer.Option(help="Sections to run, such as hatexplain,hatecheck. Default: all.")
-    ] = "",
+    file: Annotated[Path | None, typer.Argument(help="Your own labelled posts, in place of the corpora.")] = None,
+    label_column: Annotated[str, typer.Option(help="The column or field of FILE that holds the label.")] = "label",
+    labels: Annotated[str, typer.Option(help="What its other label names mean, such as 0=normal,1=hate.")] = "",
+    only: Annotated[str, typer.Option(help="Sections to run, such as hatexplain,hatecheck. Default: all.")] = "",
     split: Annotated[Literal["test", "validation"], typer.Option(help="Tune only on validation.")] = "test",
     output: Annotated[Path | None, typer.Option(help="A folder for report.json and report.html.")] = None,
 ) -> None:

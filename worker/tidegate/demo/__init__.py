@@ -53,9 +53,7 @@ def _worker(settings: ModelSettings, address: str) -> Iterator["subprocess.Popen
     """Only the model's settings reach it: the others may describe a real cluster."""
     chosen = settings.model_dump(include=set(ModelSettings.model_fields), exclude_none=True)
     chosen |= {"brokers": address, "log_level": "warning"}
-    environment = {
-        name: value for name, value in os.environ.items() if not name.upper().startswith("TIDEGATE_")
-    }
+    environment = {name: value for name, value in os.environ.items() if not name.upper().startswith("TIDEGATE_")}
     environment |= {f"TIDEGATE_{name.upper()}": str(value) for name, value in chosen.items()}
     with subprocess.Popen([sys.executable, "-m", "tidegate", "run"], env=environment) as worker:
         try:
@@ -85,9 +83,7 @@ class _Feed:
     def publish(self, posts: int) -> None:
         for post_id in islice(self._ids, max(posts, 0)):
             self._view.on_sent(post_id)
-            self._producer.produce(
-                _TOPICS.topic, json.dumps({"id": post_id, "text": next(self._texts)}), post_id
-            )
+            self._producer.produce(_TOPICS.topic, json.dumps({"id": post_id, "text": next(self._texts)}), post_id)
 
     def collect(self, worker: "subprocess.Popen[bytes]") -> None:
         if worker.poll() is not None:

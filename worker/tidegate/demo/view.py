@@ -63,9 +63,7 @@ class View:
         )
         figures.add_row("Rate", f"{rate:,.0f} posts/s")
         figures.add_row("Latency", f"p50 {p50:.0f} ms, p99 {p99:.0f} ms")
-        mix = (
-            Text(f"{name} {count:,}", _COLOURS.get(name, "dim")) for name, count in self._labels.most_common()
-        )
+        mix = (Text(f"{name} {count:,}", _COLOURS.get(name, "dim")) for name, count in self._labels.most_common())
         figures.add_row("Labels", Text(", ").join(mix))
         figures.add_row("Alerts", f"{self._alerted:,}")
         alerts = Table("hate", "targets", "latest alerts, with their rationale", box=None, pad_edge=False)
@@ -74,6 +72,4 @@ class View:
             for span in alert["spans"]:
                 text.stylize("bold red", span["start"], span["end"])
             alerts.add_row(f"{alert['scores']['hate']:.2f}", ", ".join(alert["targets"]), text)
-        return Panel(
-            Group(figures, "", alerts), title=Text(f"Tidegate {self._model}"), subtitle="Ctrl-C ends the demo"
-        )
+        return Panel(Group(figures, "", alerts), title=Text(f"Tidegate {self._model}"), subtitle="Ctrl-C ends the demo")

@@ -58,11 +58,7 @@ def read_entries(file: io.BufferedReader, name: str, settings: Settings, label: 
             if decoded is not record and len(refused) < mismatch.SAMPLE_RECORDS:
                 refused.append(record)
     if shape is settings and rows and bad >= mismatch.NEARLY_ALL * rows:
-        log.error(
-            mismatch.advice(refused, shape)
-            if refused
-            else "If it is not JSON, set --format csv, tsv or text."
-        )
+        log.error(mismatch.advice(refused, shape) if refused else "If it is not JSON, set --format csv, tsv or text.")
 
 
 def _as_text(file: io.BufferedReader, name: str, encoding: str | None) -> io.TextIOWrapper:

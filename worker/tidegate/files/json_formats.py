@@ -7,7 +7,7 @@ from typing import TextIO
 
 from tidegate.errors import RecordError
 from tidegate.events import MAX_RECORD_BYTES
-from tidegate.files.lines import Line, Row, encoding_fault, numbered_lines, too_long
+from tidegate.files.lines import Line, Row, encoding_fault, numbered_lines
 from tidegate.sources.record import parse
 
 _BLOCK_CHARS = 65_536
@@ -34,41 +34,84 @@ def read_any(file: TextIO) -> Iterator[Row]:
     if start == "{":
         start += file.readline(1)
     if start in ("[", "{\n"):
-        return _read_values(file, number, start)
+        return _Values(file, number, start).rows()
     return read_lines(numbered_lines(file, number, start))
 
 
-def _read_values(file: TextIO, number: int, buffer: str) -> Iterator[Row]:
-    """After broken syntax nothing says where the next value starts, so that ends the reading."""
-    at, in_array = 0, False
-    while True:
-        start = _BETWEEN.match(buffer, at).end()  # type: ignore[union-attr]
-        number, at = number + buffer.count("\n", at, start), start
-        if buffer.startswith("]" if in_array else "[", at):
-            at, in_array = at + 1, not in_array
-            continue
-        try:
-            value, end = _DECODER.raw_decode(buffer, at)
-            fault = None
-        except (ValueError, RecursionError) as error:
-            fault = error
-        if fault or end == len(buffer):
-            waiting = len(buffer) - at
-            if waiting <= MAX_RECORD_BYTES and (more := file.read(max(_BLOCK_CHARS, waiting))):
-                buffer, at = buffer[at:] + more, 0
+class _Values:
+    """JSON values one after another, whether in an array or not."""
+
+    def __init__(self, file: TextIO, number: int, start: str) -> None:
+        self._file = file
+        self._number = number
+        self._buffer = start
+        self._at = 0
+        self._indent: str | None = ""
+        """What stands before the next value on its line, if that is only space."""
+
+    def rows(self) -> Iterator[Row]:
+        in_array = False
+        while self._skip_gap():
+            if self._buffer.startswith("]" if in_array else "[", self._at):
+                self._advance(self._at + 1)
+                in_array = not in_array
                 continue
-        if fault:
-            if in_array or at < len(buffer):
-                yield number, _explain(fault, buffer[at:])
-            return
-        yield number, encoding_fault(buffer[at:end]) or value
-        number, at = number + buffer.count("\n", at, end), end
+            number, indent = self._number, self._indent
+            try:
+                yield number, self._value()
+            except (ValueError, RecursionError) as error:
+                cause = error.msg if isinstance(error, json.JSONDecodeError) else "too deep or too long a value"
+                resumed = indent is not None and self._skip_to(f"\n{indent}{{")
+                ending = "" if resumed else ", so nothing after this was read"
+                yield number, RecordError("invalid_json", f"not JSON ({cause}){ending}")
+                if not resumed:
+                    return
+        if in_array:
+            yield self._number, RecordError("invalid_json", "the file ends before the array does")
 
+    def _value(self) -> object:
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self._buffer, self._at)
+            except json.JSONDecodeError as error:
+                # No token spans lines, so a fault before a line's end is not for want of more text.
+                if self._buffer.find("\n", error.pos) < 0 and self._read_more():
+                    continue
+                raise
+            if end < len(self._buffer) or not self._read_more():
+                fault = encoding_fault(self._buffer[self._at : end])
+                self._advance(end)
+                return fault or value
 
-def _explain(fault: Exception, rest: str) -> RecordError:
-    cause = fault.msg if isinstance(fault, json.JSONDecodeError) else "too deep or too long a value"
-    if not rest:
-        cause = "the file ends before the array does"
-    elif len(rest) > MAX_RECORD_BYTES and cause.startswith("Unterminated"):
-        cause = str(too_long())
-    return RecordError("invalid_json", f"not JSON ({cause}), so nothing after this was read")
+    def _skip_gap(self) -> bool:
+        """Whether anything follows."""
+        while True:
+            self._advance(_BETWEEN.match(self._buffer, self._at).end())  # type: ignore[union-attr]
+            if self._at < len(self._buffer):
+                return True
+            if not self._read_more():
+                return False
+
+    def _skip_to(self, marker: str) -> bool:
+        """After broken syntax, the next value is the next object that is indented as the broken one was."""
+        while (found := self._buffer.find(marker, self._at)) < 0:
+            self._advance(max(self._at, len(self._buffer) - len(marker)))
+            if not self._read_more():
+                return False
+        self._advance(found)
+        return True
+
+    def _advance(self, to: int) -> None:
+        passed, self._at = self._buffer[self._at : to], to
+        self._number += passed.count("\n")
+        _, newline, tail = passed.rpartition("\n")
+        before = "" if newline else self._indent
+        self._indent = None if before is None or tail.strip() or len(before) > _BLOCK_CHARS else before + tail
+
+    def _read_more(self) -> bool:
+        waiting = len(self._buffer) - self._at
+        if waiting > MAX_RECORD_BYTES:
+            raise ValueError
+        if more := self._file.read(max(_BLOCK_CHARS, waiting)):
+            self._buffer, self._at = self._buffer[self._at :] + more, 0
+        return bool(more)

@@ -22,9 +22,7 @@ def too_long() -> RecordError:
 def encoding_fault(text: str) -> RecordError | None:
     if text.isascii() or not _UNDECODED.search(text):
         return None
-    return RecordError(
-        "invalid_post", "not valid UTF-8: save the file as UTF-8, or set --encoding, such as cp1252"
-    )
+    return RecordError("invalid_post", "not valid UTF-8: save the file as UTF-8, or set --encoding, such as cp1252")
 
 
 def numbered_lines(file: TextIO, first: int = 1, start: str = "") -> Iterator[Line]:

@@ -41,9 +41,7 @@ def read(lines: Iterator[Line], usual_separator: str, settings: FileSettings, la
         return
     header = _find_header(head, usual_separator, settings.text_column)
     chosen = {"text": settings.text_column, "id": settings.id_column}
-    columns = {
-        field: at for field in _OBVIOUS if (at := _column(header.cells, field, chosen.get(field))) is not None
-    }
+    columns = {field: at for field in _OBVIOUS if (at := _column(header.cells, field, chosen.get(field))) is not None}
     if label and (at := _column(header.cells, "label", label)) is not None:
         columns[label] = at
     for number, cells in _split(chain(head[header.lines :], lines), header.separator):
@@ -55,9 +53,7 @@ def read(lines: Iterator[Line], usual_separator: str, settings: FileSettings, la
 
 def _record(number: int, cells: list[str], columns: dict[str, int], width: int) -> object:
     if any(map(str.strip, cells[width:])) or len(cells) <= columns["text"]:
-        return invalid(
-            f"the row has {len(cells)} cells and the header {width}; quote text that holds the separator"
-        )
+        return invalid(f"the row has {len(cells)} cells and the header {width}; quote text that holds the separator")
     found = {field: cells[at].strip() for field, at in columns.items() if at < len(cells)}
     if _ROUNDED.fullmatch(found.get("id", "")):
         return invalid(f"a spreadsheet rounded the id to {found['id']}; format that column as text")
@@ -78,13 +74,11 @@ def _key(name: str) -> str:
 def _find_header(head: Sequence[Line], usual_separator: str, text_column: str | None) -> _Header:
     """The first line that names a text column. One that is a single word may be a title, so it comes last."""
     wanted = [_key(text_column)] if text_column else _OBVIOUS["text"].split()
-    found = []
+    found: list[_Header] = []
     for index, (_, line) in enumerate(head):
         for separator in (usual_separator, ",", ";", "\t", "|"):
             cells = (
-                next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-                if isinstance(line, str)
-                else []
+                next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if isinstance(line, str) else []
             )
             if any(_key(cell) in wanted for cell in cells):
                 named = [cell for cell in cells if cell.strip()]
@@ -109,9 +103,7 @@ def _column(cells: list[str], field: str, chosen: str | None) -> int | None:
     matches = [at for at, key in enumerate(keys) if key in wanted]
     if len(matches) > 1 and field in ("text", "id", "label"):
         rivals = " and ".join(cells[at] for at in matches)
-        raise TidegateError(
-            f"Both {rivals} could be the {field} column. Set --{field}-column, or rename one."
-        )
+        raise TidegateError(f"Both {rivals} could be the {field} column. Set --{field}-column, or rename one.")
     if chosen and not matches:
         raise TidegateError(f"No column is headed {chosen}. The headers are: {', '.join(cells)}.")
     return matches[0] if matches else None
@@ -140,9 +132,7 @@ def _split(lines: Iterator[Line], separator: str) -> Iterator[tuple[int, list[st
             unquoted = separator in ("\t", _NO_SEPARATOR)
             yield (
                 number,
-                str(line).rstrip("\n").split(separator)
-                if unquoted
-                else invalid("a quote is left open or stray"),
+                str(line).rstrip("\n").split(separator) if unquoted else invalid("a quote is left open or stray"),
             )
             continue
         if cells is None:

@@ -53,9 +53,7 @@ class Batcher:
         self._changed = threading.Condition()
         self._closed = False
         self._busy_since: dict[int, float] = {}
-        self._threads = [
-            threading.Thread(target=self._serve, name="model", daemon=True) for _ in range(threads)
-        ]
+        self._threads = [threading.Thread(target=self._serve, name="model", daemon=True) for _ in range(threads)]
         for thread in self._threads:
             thread.start()
 
@@ -70,9 +68,7 @@ class Batcher:
             if self._closed:
                 raise ModelError("The moderator is closed.")
             for at, post in enumerate(posts):
-                self._schedule.add(
-                    (len(window), (job, at, index, window)) for index, window in enumerate(post)
-                )
+                self._schedule.add((len(window), (job, at, index, window)) for index, window in enumerate(post))
             _DEPTH.set(len(self._schedule))
             self._changed.notify_all()
         return job.done

@@ -67,9 +67,7 @@ class Bundle:
     @property
     def id(self) -> str:
         """Changes with whatever changes a verdict, and not with the manifest's notes."""
-        behaviour = self.manifest.model_dump(
-            exclude={"name", "recipe", "corpora", "scores"}, exclude_defaults=True
-        )
+        behaviour = self.manifest.model_dump(exclude={"name", "recipe", "corpora", "scores"}, exclude_defaults=True)
         digest = hashlib.sha256(json.dumps(behaviour, sort_keys=True).encode()).hexdigest()
         return f"{self.manifest.name}@{digest[:8]}"
 
@@ -105,9 +103,7 @@ def _locate(model: str) -> Path:
         hf_hub_download(model, MANIFEST)
         return Path(snapshot_download(model))
     except (OSError, ValueError) as error:
-        raise BundleError(
-            f"{model} is neither a folder nor a bundle on the Hub ({type(error).__name__})."
-        ) from None
+        raise BundleError(f"{model} is neither a folder nor a bundle on the Hub ({type(error).__name__}).") from None
 
 
 def _read_manifest(path: Path) -> Manifest:
@@ -121,7 +117,5 @@ def _read_manifest(path: Path) -> Manifest:
     except (ValidationError, ValueError, KeyError, TypeError) as error:
         raise BundleError(f"{path} is damaged: {describe(error)}") from None
     if (manifest.labels, manifest.targets) != (LABELS, TARGETS):
-        raise BundleError(
-            f"{path} must list the labels {', '.join(LABELS)} and the targets {', '.join(TARGETS)}."
-        )
+        raise BundleError(f"{path} must list the labels {', '.join(LABELS)} and the targets {', '.join(TARGETS)}.")
     return manifest

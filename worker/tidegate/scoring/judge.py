@@ -38,21 +38,15 @@ class Judge:
         # The worst window speaks for the post: the most hateful where any is flagged for hate, else the rudest.
         worst = max(range(len(rows)), key=lambda at: by_window[at]["hate"])
         if not self._is_hateful(by_window[worst]):
-            worst = max(
-                range(len(rows)), key=lambda at: (_label(by_window[at]) != "normal", -by_window[at]["normal"])
-            )
+            worst = max(range(len(rows)), key=lambda at: (_label(by_window[at]) != "normal", -by_window[at]["normal"]))
         scores = by_window[worst]
         label, alert = _label(scores), scores["hate"] >= self._policy.alert_threshold
         if reading.foreign and not self._is_hateful(scores):
             return UNSUPPORTED
         if label == "normal" and not alert:
             return Verdict("scored", label, scores, stage="model")
-        flagged = [
-            at for at, other in enumerate(by_window) if at == worst or _label(other) == label != "normal"
-        ]
-        tokens = [
-            token for at in flagged[:MAX_SPANS] for token in self._marked(reading, windows[at], rows[at])
-        ]
+        flagged = [at for at, other in enumerate(by_window) if at == worst or _label(other) == label != "normal"]
+        tokens = [token for at in flagged[:MAX_SPANS] for token in self._marked(reading, windows[at], rows[at])]
         spans = tuple(self._reader.locate(reading, tokens)[:MAX_SPANS])
         return Verdict("scored", label, scores, alert, self._targets(rows[worst], scores), spans, "model")
 

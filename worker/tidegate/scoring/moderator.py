@@ -51,27 +51,19 @@ class Moderator:
         thresholds, profile = bundle.manifest.thresholds, runtime.profile
         self.model = bundle.id
         self.device = profile.device
-        self.policy = Policy(
-            settings.alert_threshold or thresholds.alert, settings.gate and bool(thresholds.gate)
-        )
+        self.policy = Policy(settings.alert_threshold or thresholds.alert, settings.gate and bool(thresholds.gate))
         self.reader = Reader(bundle)
         self._gate = Gate(bundle.folder / GATE) if self.policy.gate else None
         # A cleared post can raise no alert, so a very low alert threshold lowers the gate's too.
         self._gate_threshold = min(thresholds.gate or 0, self.policy.alert_threshold)
         self._judge = Judge(self.reader, thresholds, self.policy)
         threads = (settings.threads or default_threads()) if profile.device == "cpu" else 1
-        self._batcher = Batcher(
-            runtime, batch_tokens=profile.batch_tokens, pad_to=profile.pad_to, threads=threads
-        )
+        self._batcher = Batcher(runtime, batch_tokens=profile.batch_tokens, pad_to=profile.pad_to, threads=threads)
         self.busy_s = self._batcher.busy_s
         weakref.finalize(self, self._batcher.close)
         self._batcher.submit([self.reader.read(["Warming up. #warmingup"])[0].windows]).result()
-        metrics.MODEL.labels(
-            self.model, self.policy.id, profile.device, settings.device, profile.precision
-        ).set(1)
-        log.info(
-            "Model %s runs on %s (%s, threads: %d)", self.model, profile.device, profile.precision, threads
-        )
+        metrics.MODEL.labels(self.model, self.policy.id, profile.device, settings.device, profile.precision).set(1)
+        log.info("Model %s runs on %s (%s, threads: %d)", self.model, profile.device, profile.precision, threads)
 
     @classmethod
     def load(cls, model: str | Path | None = None, **settings: Any) -> "Moderator":

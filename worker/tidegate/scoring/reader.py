@@ -52,11 +52,7 @@ class Reader:
             return [self._cut(text, *result) for text, result in zip(texts, checked, strict=True)]
 
     def _cut(self, text: str, legible: str, foreign: bool) -> Reading:
-        ids = (
-            self._tokenizer.encode(legible, add_special_tokens=False).ids
-            if _WORD_CHAR.search(legible)
-            else []
-        )
+        ids = self._tokenizer.encode(legible, add_special_tokens=False).ids if _WORD_CHAR.search(legible) else []
         starts = window_starts(len(ids), self._room)
         windows = [[self._first, *ids[start : start + self._room], self._last] for start in starts]
         return Reading(text, legible, foreign, windows, starts)

@@ -39,9 +39,7 @@ def decode(record: Json, _: SourceSettings) -> Post | Skip:
         raise invalid("not a Jetstream event: it has neither did and kind, nor $type")
     if identifier(commit.get("collection"), "collection") != COLLECTION:
         return NOT_A_POST
-    uri = identifier(
-        f"at://{identifier(did, 'did')}/{COLLECTION}/{identifier(commit.get('rkey'), 'rkey')}", "the id"
-    )
+    uri = identifier(f"at://{identifier(did, 'did')}/{COLLECTION}/{identifier(commit.get('rkey'), 'rkey')}", "the id")
     if commit.get("operation") == "delete":
         return deletion(uri, commit.get("rev"), did)
     body = child(commit, "record")

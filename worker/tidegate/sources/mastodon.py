@@ -35,12 +35,12 @@ def decode(record: Json, settings: SourceSettings) -> Post | Skip:
     post_id, content = identifier(at(status, "id"), "the status's id"), at(status, "content")
     if not isinstance(content, str):
         raise invalid("the status has no content")
-    if status.get("visibility") not in ("public", "unlisted") and not settings.score_private:
+    if at(status, "visibility") not in ("public", "unlisted") and not settings.score_private:
         return Skip("private")
     fields = [
         *texts(status, "spoiler_text"),
         ("content", strip_html(Draft(content)).text),
         *texts(status, "poll.options[].title", "media_attachments[].description"),
     ]
-    decoded = post(post_id, fields, status.get("edited_at"), at(status, "account.id"))
+    decoded = post(post_id, fields, at(status, "edited_at"), at(status, "account.id"))
     return decoded._replace(html={"content": content})

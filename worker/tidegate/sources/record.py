@@ -95,10 +95,9 @@ def _optional(value: Any, name: str) -> str | None:
     return None if value is None or value == "" else identifier(value, name)
 
 
-def post(
-    post_id: str, named_texts: Iterable[tuple[str, Any]], revision: Any = None, author: Any = None
-) -> Post:
-    fields, chars = {}, -1
+def post(post_id: str, named_texts: Iterable[tuple[str, Any]], revision: Any = None, author: Any = None) -> Post:
+    fields: dict[str, str] = {}
+    chars = -1
     for name, text in named_texts:
         if text is None or text == "":
             continue

@@ -39,9 +39,7 @@ def connect(settings: KafkaSettings, topics: Sequence[str]) -> Cluster:
     """Raises `BrokerError`, saying what to do, unless the cluster can be used and has these topics."""
     cluster = inspect(settings, topics)
     if not cluster.embedded and (missing := [topic for topic in topics if topic not in cluster.partitions]):
-        raise BrokerError(
-            f"Kafka has no topic {', '.join(missing)}. Run `tidegate topics`, or check --topic."
-        )
+        raise BrokerError(f"Kafka has no topic {', '.join(missing)}. Run `tidegate topics`, or check --topic.")
     return cluster
 
 
@@ -62,9 +60,7 @@ async def _inspect(settings: KafkaSettings, topics: Sequence[str]) -> Cluster:
         addresses = [(host, port) for host, port, _ in collect_hosts(settings.broker_list, randomize=False)]
     except ValueError:
         raise BrokerError("--brokers must be addresses like host:9092, separated by commas.") from None
-    metadata, embedded = await _ask_any(
-        addresses, topics, security, "Check --brokers, and that Kafka is running."
-    )
+    metadata, embedded = await _ask_any(addresses, topics, security, "Check --brokers, and that Kafka is running.")
     advertised = [(host, port) for _, host, port, *_ in metadata.brokers]
     advice = "The cluster gives that as its address: set its advertised.listeners to one that resolves here."
     if advertised and not set(advertised) & set(addresses):
@@ -89,24 +85,18 @@ async def _ask_any(
     return await asked[0]
 
 
-async def _ask(
-    host: str, port: int, topics: Sequence[str], security: dict[str, Any], advice: str
-) -> tuple[Any, bool]:
+async def _ask(host: str, port: int, topics: Sequence[str], security: dict[str, Any], advice: str) -> tuple[Any, bool]:
     where = f"Kafka at {host}:{port}"
     try:
         async with asyncio.timeout(_TIMEOUT_S):
             connection = await create_conn(host, port, client_id="tidegate", **security)
             try:
-                metadata = await connection.send(
-                    MetadataRequest(list(topics), allow_auto_topic_creation=False)
-                )
+                metadata = await connection.send(MetadataRequest(list(topics), allow_auto_topic_creation=False))
                 return metadata, _CREATE_TOPICS not in connection._versions
             finally:
                 connection.close()
     except ssl.SSLCertVerificationError as error:
-        raise BrokerError(
-            f"Cannot trust {where}: {error.verify_message}. Check --tls-ca-file and --brokers."
-        ) from None
+        raise BrokerError(f"Cannot trust {where}: {error.verify_message}. Check --tls-ca-file and --brokers.") from None
     except errors.SaslAuthenticationFailed:
         raise BrokerError(f"{where} refused the login. Check --sasl-username and its password.") from None
     except (errors.UnsupportedSaslMechanismError, errors.IllegalSaslStateError):

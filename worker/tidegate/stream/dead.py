@@ -32,9 +32,7 @@ def read_letters(cluster: Cluster, settings: Settings, reason: Reason | None) ->
             try:
                 letter = DeadLetter.model_validate_json(record.value or b"")
             except ValidationError:
-                log.warning(
-                    "%s[%d] holds no dead letter at %d", record.topic, record.partition, record.offset
-                )
+                log.warning("%s[%d] holds no dead letter at %d", record.topic, record.partition, record.offset)
                 continue
             if letter.event_id not in seen and reason in (None, letter.reason):
                 seen.add(letter.event_id)
@@ -51,37 +49,27 @@ class _Labelled:
     def overtakes(self, record: Record, failed_at: datetime) -> bool:
         """Offsets give the order within a partition. Across them there is only the clock."""
         elsewhere = (at for partition, at in self.times.items() if partition != record.partition)
-        return self.offsets.get(record.partition, -1) >= record.offset or any(
-            at > failed_at for at in elsewhere
-        )
+        return self.offsets.get(record.partition, -1) >= record.offset or any(at > failed_at for at in elsewhere)
 
 
-def redrive(
-    cluster: Cluster, settings: Settings, moderator: Moderator, reason: Reason | None
-) -> Counter[str]:
+def redrive(cluster: Cluster, settings: Settings, moderator: Moderator, reason: Reason | None) -> Counter[str]:
     """Scores the original records and emits their labels. It never republishes a record, which would put
     it after the post's later edits, and it passes over a post that has a label as new."""
     failed: defaultdict[int, dict[int, datetime]] = defaultdict(dict)
     for letter in read_letters(cluster, settings, reason):
         if letter.source.topic == settings.topic:
             failed[letter.source.partition][letter.source.offset] = letter.failed_at
-    ids = {
-        item.decoded.id for item in _originals(cluster, settings, failed) if isinstance(item.decoded, Post)
-    }
+    ids = {item.decoded.id for item in _originals(cluster, settings, failed) if isinstance(item.decoded, Post)}
     labelled = _labelled(cluster, settings, ids) if ids else {}
     tally: Counter[str] = Counter()
 
     def wanted(item: Item) -> bool:
         known = labelled.get(item.decoded.id) if isinstance(item.decoded, Post) else None
-        overtaken = bool(
-            known and known.overtakes(item.record, failed[item.record.partition][item.record.offset])
-        )
+        overtaken = bool(known and known.overtakes(item.record, failed[item.record.partition][item.record.offset]))
         tally["already labelled"] += overtaken
         return not overtaken
 
-    groups = flow.take_what_waits(
-        filter(wanted, _originals(cluster, settings, failed)), lambda _: 1, GROUP_POSTS
-    )
+    groups = flow.take_what_waits(filter(wanted, _originals(cluster, settings, failed)), lambda _: 1, GROUP_POSTS)
     counts: Counter[object] = Counter()
     with Publisher(cluster) as publisher:
         for items, outcomes in flow.overlapped(
@@ -104,14 +92,10 @@ def redrive(
     return tally
 
 
-def _originals(
-    cluster: Cluster, settings: Settings, failed: dict[int, dict[int, datetime]]
-) -> Iterator[Item]:
+def _originals(cluster: Cluster, settings: Settings, failed: dict[int, dict[int, datetime]]) -> Iterator[Item]:
     with TopicReader(cluster, settings.topic) as reader:
         ranges = {
-            partition: range(
-                max(held.start, min(failed[partition])), min(held.stop, max(failed[partition]) + 1)
-            )
+            partition: range(max(held.start, min(failed[partition])), min(held.stop, max(failed[partition]) + 1))
             for partition, held in reader.whole().items()
             if partition in failed
         }

@@ -107,9 +107,7 @@ def _events(url: str, progress: Progress, stop: threading.Event) -> Iterator[byt
                 max_size=MAX_RECORD_BYTES,
                 close_timeout=1,
             ) as socket:
-                log.info(
-                    "Reading %s from %s", host, f"cursor {progress.cursor}" if progress.cursor else "now"
-                )
+                log.info("Reading %s from %s", host, f"cursor {progress.cursor}" if progress.cursor else "now")
                 connected = True
                 while not stop.is_set():
                     try:
@@ -128,9 +126,7 @@ def _events(url: str, progress: Progress, stop: threading.Event) -> Iterator[byt
                     "To go on and leave a gap, put a newer ?cursor= in the address."
                 ) from None
             if not connected:
-                raise TidegateError(
-                    f"Cannot read Jetstream at {host} ({cause}). Check --jetstream."
-                ) from None
+                raise TidegateError(f"Cannot read Jetstream at {host} ({cause}). Check --jetstream.") from None
             log.warning("Lost %s (%s). Trying again in %.2g s", host, cause, wait_s)
             yield None
             stop.wait(wait_s)

@@ -45,9 +45,7 @@ class Lanes:
 
     def _parcel(self, items: list[Item], slow: bool) -> Parcel:
         # The quick lane may hold a slow post's earlier events, so the slow lane waits for both.
-        parcel = Parcel(
-            items, self._threads[slow], [last for lane, last in self._last.items() if slow or not lane]
-        )
+        parcel = Parcel(items, self._threads[slow], [last for lane, last in self._last.items() if slow or not lane])
         self._last[slow] = parcel.queued
         if slow:
             ids = Counter(item.decoded.id for item in items if isinstance(item.decoded, Post))

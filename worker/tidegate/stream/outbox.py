@@ -71,17 +71,13 @@ class Outbox:
             await asyncio.gather(*(self._send_partition(topic, *entry) for entry in by_partition.items()))
         except errors.KafkaError as error:
             advice = _ADVICE.get(type(error), "Check that it exists and has a leader.")
-            raise BrokerError(
-                f"Kafka refused a write to {topic} ({type(error).__name__}). {advice}"
-            ) from None
+            raise BrokerError(f"Kafka refused a write to {topic} ({type(error).__name__}). {advice}") from None
 
     async def _send_partition(self, topic: str, partition: int, messages: list[Message]) -> None:
         sent = 0
         while sent < len(messages):
             # A batch always takes its first message, whatever the size.
             batch = self._producer.create_batch()
-            while sent < len(messages) and batch.append(
-                timestamp=None, key=messages[sent][1], value=messages[sent][2]
-            ):
+            while sent < len(messages) and batch.append(timestamp=None, key=messages[sent][1], value=messages[sent][2]):
                 sent += 1
             await (await self._producer.send_batch(batch, topic, partition=partition))

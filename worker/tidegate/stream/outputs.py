@@ -28,15 +28,11 @@ class Outputs:
             (metric.labels(*labels) if labels else metric).inc(amount)
 
 
-def build(
-    items: Sequence[Item], outcomes: Sequence[Outcome], moderator: Moderator, topics: KafkaSettings
-) -> Outputs:
+def build(items: Sequence[Item], outcomes: Sequence[Outcome], moderator: Moderator, topics: KafkaSettings) -> Outputs:
     """`outcomes` are those of the items that are posts."""
     outputs, at, labels_topic = Outputs(), emit.now(), topics.labels_topic
     messages, counts, model, policy = outputs.messages, outputs.counts, moderator.model, moderator.policy.id
-    for (record, post), result in zip(
-        items, conclude((item.decoded for item in items), outcomes), strict=True
-    ):
+    for (record, post), result in zip(items, conclude((item.decoded for item in items), outcomes), strict=True):
         source = {"topic": record.topic, "partition": record.partition, "offset": record.offset}
         if isinstance(result, RecordError):
             letter = emit.dead_letter(result, record.key, record.value, source, at)

@@ -16,9 +16,8 @@ from tidegate.stream.ledger import Ledger, Ticket
 from tidegate.stream.outbox import Outbox
 from tidegate.stream.records import Item, Record
 
-# What is in flight must be finished before a rebalance or an exit, so these bound that wait as well as memory.
 MAX_RECORDS_IN_FLIGHT = 4 * GROUP_POSTS
-MAX_BYTES_IN_FLIGHT = 640_000
+MAX_BYTES_IN_FLIGHT = 400_000
 _CHUNK_BYTES = MAX_BYTES_IN_FLIGHT // 4
 _DECODE_TIME = metrics.STEP.labels("decode")
 _DEPTH = metrics.QUEUE_DEPTH.labels("delivery")
@@ -35,58 +34,51 @@ class Pipeline:
         self._spawn = spawn
         self._lanes = Lanes()
         self._watch = Watch(settings)
-        self._records = self._bytes = self._chunks = 0
+        self._records = self._bytes = 0
         self._changed = asyncio.Event()
 
-    async def accept(self, records: Sequence[Record], ledger: Ledger, wanted: Callable[[], bool]) -> None:
-        """Waits for room, and returns once the records are on their way. Those that have not started when
-        `wanted` turns false are dropped, uncommitted."""
+    async def accept(self, records: Sequence[Record], ledger: Ledger) -> None:
+        """Waits for room, and returns once the records are on their way. A closed ledger takes none."""
         for chunk in _chunks(records):
-            await self._until(
-                lambda: self._records < MAX_RECORDS_IN_FLIGHT and self._bytes < MAX_BYTES_IN_FLIGHT
-            )
-            if not wanted():
+            await self._until(lambda: self._records < MAX_RECORDS_IN_FLIGHT and self._bytes < MAX_BYTES_IN_FLIGHT)
+            if ledger.closed:
                 return
-            self._chunks += 1
             self._weigh(chunk, +1)
-            items = await asyncio.to_thread(self._decode, chunk)
             ticket = ledger.open({record.partition: record.offset + 1 for record in chunk})
+            items = await asyncio.to_thread(self._decode, chunk)
             self._spawn(self._finish(self._lanes.split(items), ledger, ticket))
 
-    async def drain(self) -> None:
-        """Returns when everything that has started is delivered and in its ledger."""
-        await self._until(lambda: not self._chunks)
+    async def drain(self, ledger: Ledger) -> None:
+        """Closes the ledger, and returns when it has all that was written, so a commit leaves no repeat."""
+        ledger.close()
+        await self._until(lambda: ledger.idle)
 
     def _decode(self, records: Sequence[Record]) -> list[Item]:
         with _DECODE_TIME.time():
-            items = [
-                Item(record, decode_record(record.key, record.value, self._settings)) for record in records
-            ]
+            items = [Item(record, decode_record(record.key, record.value, self._settings)) for record in records]
             for record, decoded in items:
                 self._watch.see(record.value, decoded)
         return items
 
     async def _finish(self, parcels: list[Parcel], ledger: Ledger, ticket: Ticket) -> None:
-        await asyncio.gather(*map(self._deliver, parcels))
+        await asyncio.gather(*(self._deliver(parcel, ledger, ticket) for parcel in parcels))
         ledger.settle(ticket)
-        self._chunks -= 1
         self._changed.set()
 
-    async def _deliver(self, parcel: Parcel) -> None:
+    async def _deliver(self, parcel: Parcel, ledger: Ledger, ticket: Ticket) -> None:
         texts = texts_of(item.decoded for item in parcel.items)
         scoring = await asyncio.wrap_future(parcel.thread.submit(self._moderator.submit, texts))
         outcomes = await asyncio.wrap_future(scoring)
-        built = await asyncio.to_thread(
-            outputs.build, parcel.items, outcomes, self._moderator, self._settings
-        )
+        built = await asyncio.to_thread(outputs.build, parcel.items, outcomes, self._moderator, self._settings)
         for earlier in parcel.after:
             await earlier
-        acknowledged = self._outbox.put(built.messages)
+        acknowledged = self._outbox.put(built.messages) if ledger.begin(ticket) else None
         parcel.queued.set_result(None)
-        await acknowledged
-        built.count()
         records = [item.record for item in parcel.items]
-        _observe_latency(records)
+        if acknowledged:
+            await acknowledged
+            built.count()
+            _observe_latency(records)
         self._weigh(records, -1)
 
     def _weigh(self, records: Sequence[Record], sign: int) -> None:

@@ -31,9 +31,7 @@ class TopicReader:
 
     def whole(self) -> dict[int, range]:
         """What the topic holds now."""
-        places = [
-            self._place(partition) for partition in sorted(self._consumer.partitions_for_topic(self._topic))
-        ]
+        places = [self._place(partition) for partition in sorted(self._consumer.partitions_for_topic(self._topic))]
         starts, ends = self._consumer.beginning_offsets(places), self._consumer.end_offsets(places)
         return {place.partition: range(starts[place], ends[place]) for place in places}
 
@@ -51,15 +49,11 @@ class TopicReader:
             for place, records in self._consumer.poll(timeout_ms=200).items():
                 yield from (record for record in records if record.offset < ends.get(place, 0))
                 heard_at = time.monotonic()
-            for place in [
-                place for place, end in ends.items() if (self._consumer.position(place, 200) or 0) >= end
-            ]:
+            for place in [place for place, end in ends.items() if (self._consumer.position(place, 200) or 0) >= end]:
                 self._consumer.pause(place)
                 del ends[place]
             if time.monotonic() - heard_at > _PATIENCE_S:
-                raise BrokerError(
-                    f"Kafka has sent nothing of {self._topic} for {_PATIENCE_S} s. Check that it is up."
-                )
+                raise BrokerError(f"Kafka has sent nothing of {self._topic} for {_PATIENCE_S} s. Check that it is up.")
 
     def _place(self, partition: int) -> TopicPartition:
         return TopicPartition(self._topic, partition)

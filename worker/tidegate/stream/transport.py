@@ -23,6 +23,9 @@ from tidegate.stream.records import Record
 
 log = logging.getLogger(__name__)
 
+# A service would otherwise log its every step under this module's name.
+_FAUST_LOG = logging.getLogger("faust")
+
 Result = TypeVar("Result")
 
 # Faust drops a message whose offset is below the last that it saw, so all of ours have the same.
@@ -54,6 +57,7 @@ class Fetch:
 class _Thread(driver.AIOKafkaConsumerThread):
     """The consumer's own thread and event loop, which keep it in the group while the worker is busy."""
 
+    logger = _FAUST_LOG
     app: "App"
 
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
@@ -94,9 +98,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
         for place, records in by_partition.items():
             epoch.first.setdefault(place.partition, records[0].offset)
             epoch.fetched[place.partition] = records[-1].offset + 1
-        return Fetch(
-            epoch, epoch.fetches, [record for records in by_partition.values() for record in records]
-        )
+        return Fetch(epoch, epoch.fetches, [record for records in by_partition.values() for record in records])
 
     async def _rewind(self, consumer: AIOKafkaConsumer, place: TopicPartition, wanted: int | None) -> None:
         await consumer.seek_to_beginning(place)
@@ -127,28 +129,26 @@ def _position(consumer: AIOKafkaConsumer, place: TopicPartition) -> int | None:
 
 
 def refusal(what: str, error: errors.KafkaError) -> BrokerError:
-    return BrokerError(
-        f"Kafka refused {what} ({type(error).__name__}). Check this user's rights, and --group."
-    )
+    return BrokerError(f"Kafka refused {what} ({type(error).__name__}). Check this user's rights, and --group.")
 
 
 class _Consumer(driver.Consumer):
+    logger = _FAUST_LOG
+
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, ConsumerMessage]]:  # noqa: ASYNC109
         """Faust's own drops what it fetched when a rebalance has not quite ended. This waits instead."""
         fetch: Any = (await self._wait_next_records(timeout))[0]
-        while fetch and not self.flow_active and not self.should_stop:
-            await self.wait(self.can_resume_flow)
+        while fetch and not self.flow_active:
+            await self.can_resume_flow.wait()
         if fetch and not fetch.epoch.over:
             tp = TP(fetch.records[0].topic, fetch.records[0].partition)
             generation = self.app.consumer_generation_id
             yield (
                 tp,
-                ConsumerMessage(
-                    *tp, _OFFSET, 0, 0, None, None, fetch, None, 0, 0, tp, generation_id=generation
-                ),
+                ConsumerMessage(*tp, _OFFSET, 0, 0, None, None, fetch, None, 0, 0, tp, generation_id=generation),
             )
 
     async def perform_seek(self) -> None:
@@ -179,6 +179,7 @@ class _NoProducer(BootStrategy):
 class App(faust.App):
     """Must be made on the event loop that it runs on."""
 
+    logger = _FAUST_LOG
     BootStrategy = _NoProducer
 
     def __init__(
@@ -212,16 +213,16 @@ class App(faust.App):
     async def commit_epoch(self, epoch: Epoch) -> None:
         """A commit that a rebalance refuses costs repeats, not posts."""
         offsets = dict(epoch.ledger.delivered.items() - epoch.committed.items())
-        if offsets and await self._on_thread(self._commit(epoch, offsets)):
+        if not offsets:
+            return
+        if await self._on_thread(self._commit(epoch, offsets)):
             epoch.committed |= offsets
 
     async def _commit(self, epoch: Epoch, offsets: Mapping[int, int]) -> bool:
         if epoch is not self.epoch and epoch is not self.ending:
             return False
         try:
-            await self._kafka.commit(
-                {TopicPartition(self._topic, at): offset for at, offset in offsets.items()}
-            )
+            await self._kafka.commit({TopicPartition(self._topic, at): offset for at, offset in offsets.items()})
         except (errors.CommitFailedError, errors.IllegalStateError):
             return False
         except errors.KafkaError as error:

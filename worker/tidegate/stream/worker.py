@@ -83,9 +83,7 @@ class Worker:
             "a delivery": self._outbox.busy_s(),
             "the event loop": time.monotonic() - self._ticked_at - _COMMIT_EVERY_S,
         }
-        stalls = (
-            f"{what} has taken {s:.0f} s" for what, s in waits.items() if s > self._settings.stall_timeout_s
-        )
+        stalls = (f"{what} has taken {s:.0f} s" for what, s in waits.items() if s > self._settings.stall_timeout_s)
         return next(stalls, None)
 
     async def _agent(self, fetches: AsyncIterable[Fetch]) -> None:
@@ -100,19 +98,16 @@ class Worker:
         epoch = fetch.epoch
         epoch.accepted += 1
         if fetch.number != epoch.accepted and not epoch.over:
-            raise BrokerError(
-                "Faust dropped a fetch. Its posts are uncommitted, so a restart reads them again."
-            )
-        await self._pipeline.accept(fetch.records, epoch.ledger, lambda: not (epoch.over or self._stopping))
+            raise BrokerError("Faust dropped a fetch. Its posts are uncommitted, so a restart reads them again.")
+        if not (epoch.over or self._stopping):
+            await self._pipeline.accept(fetch.records, epoch.ledger)
 
     async def _start(self) -> None:
         self._spawn(self._tick())
         try:
             await self._outbox.start()
         except KafkaError as error:
-            raise BrokerError(
-                f"Kafka refused a producer ({type(error).__name__}). Check this user's rights."
-            ) from None
+            raise BrokerError(f"Kafka refused a producer ({type(error).__name__}). Check this user's rights.") from None
         for forever in (self._outbox.run(), self._commit_often(), self._export_lag()):
             self._spawn(forever)
         await self._app.start()
@@ -144,26 +139,23 @@ class Worker:
     async def _on_revoked(self, *_: Any, **__: Any) -> None:
         self._joined = False
         metrics.LAG.clear()
-        await self._pipeline.drain()
-        if self._app.ending:
-            await self._commit(self._app.ending)
+        if epoch := self._app.ending:
+            await self._pipeline.drain(epoch.ledger)
+            await self._commit(epoch)
 
-    async def _on_assigned(self, _: App, assigned: set[Any], **__: Any) -> None:
+    async def _on_assigned(self, _: Any, assigned: Any, /, *__: Any, **___: Any) -> None:
         self._joined = True
         metrics.REBALANCES.inc()
         numbers = ", ".join(map(str, sorted(place.partition for place in assigned))) or "none"
-        log.info(
-            "Joined group %s with partitions of %s: %s", self._settings.group, self._settings.topic, numbers
-        )
+        log.info("Joined group %s with partitions of %s: %s", self._settings.group, self._settings.topic, numbers)
 
     async def _stop(self) -> None:
         log.info("Stopping")
-        finished = await _within(_DRAIN_S, self._pipeline.drain())
-        finished &= await _within(_LAST_COMMIT_S, self._commit(self._app.ending or self._app.epoch))
+        epoch = self._app.ending or self._app.epoch
+        finished = await _within(_DRAIN_S, self._pipeline.drain(epoch.ledger))
+        finished &= await _within(_LAST_COMMIT_S, self._commit(epoch))
         if not finished:
-            log.warning(
-                "Some posts were not delivered and committed in time. The group will score them again."
-            )
+            log.warning("Some posts were not delivered and committed in time. The group will score them again.")
         await _within(_LEAVE_S, self._app.leave())
         if not self._ended.done():
             self._ended.set_result(None)

@@ -14,9 +14,7 @@ _LATIN_LIKE = regex.compile(
 _PICTURE = r"[\p{Extended_Pictographic}--[\p{Alphabetic}©®™‼⁉]]"
 _TONE = r"[\p{Emoji_Modifier}\ufe0f]"
 # A repeated emoji is one match.
-EMOJI = regex.compile(
-    rf"({_PICTURE}{_TONE}?(?:\u200d{_PICTURE}{_TONE}?){{0,3}})(?:\ufe0f?\1)*+", flags=regex.V1
-)
+EMOJI = regex.compile(rf"({_PICTURE}{_TONE}?(?:\u200d{_PICTURE}{_TONE}?){{0,3}})(?:\ufe0f?\1)*+", flags=regex.V1)
 INDICATORS = regex.compile(r"\p{RI}{2,}")
 _FIGURE = regex.compile(r":(old_)?(man|woman|person|boy|girl|baby|child)(_with|_wearing|_[a-z-]+_skin)")
 _MAX_TABLE_SIZE = 20_000

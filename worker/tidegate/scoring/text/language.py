@@ -14,6 +14,8 @@ from tidegate.scoring.text.lexicon import Lexicon
 
 # The name of an emoji holds underscores, so it is no word of any language.
 _WORD = re.compile(r"\b[^\W\d_]{2,}\b")
+# Nor is chat shorthand with no vowel.
+_VOICED_WORD = re.compile(r"\b(?![b-df-hj-np-tv-xz]++\b)[^\W\d_]{2,}\b")
 _OTHER_SCRIPT = regex.compile(r"[[\p{L}\p{M}]--[\p{Latin}\p{Common}]]{2,}", flags=regex.V1)
 # Over one letter a word: Familiar, Rare or unknown (x). One unknown word does not end a stretch.
 _STRETCH = re.compile(r"[FR]{2,}(?:x[FR]{2,})*")
@@ -26,9 +28,7 @@ class LanguageCheck:
         self._languages = languages
         # Short words of every language turn up in any large body of text, so those must be common.
         self._familiar = frozenset(
-            word
-            for word in lexicon.counts
-            if lexicon.per_million(word) > (1 if len(word) > _SHORT_WORD else 70)
+            word for word in lexicon.counts if lexicon.per_million(word) > (1 if len(word) > _SHORT_WORD else 70)
         )
 
     def __call__(self, text: str) -> tuple[str, bool]:
@@ -36,7 +36,7 @@ class LanguageCheck:
         return (self._legible_stretches(text), True) if self._is_foreign(text) else (text, False)
 
     def _is_foreign(self, text: str) -> bool:
-        words = _WORD.findall(text)
+        words = _VOICED_WORD.findall(text)
         strange = len(words) - sum(map(self._familiar.__contains__, words))
         if not text.isascii() and (other := "".join(_OTHER_SCRIPT.findall(text))):
             share = len(other.encode()) / len("".join(words).encode() or b" ")
@@ -64,9 +64,7 @@ class LanguageCheck:
     def _legible_stretches(self, text: str) -> str:
         """Padding in another language must not hide hate in ours."""
         words = list(_WORD.finditer(text))
-        kinds = "".join(
-            "F" if word[0] in self._familiar else "R" if word[0] in self._known else "x" for word in words
-        )
+        kinds = "".join("F" if word[0] in self._familiar else "R" if word[0] in self._known else "x" for word in words)
         kept = ""
         for stretch in _STRETCH.finditer(kinds):
             inside = words[stretch.start() : stretch.end()]

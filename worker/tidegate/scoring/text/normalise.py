@@ -21,6 +21,7 @@ _ENTITY = re.compile(r"&#?\w{1,10};")
 _REVERSED = re.compile("\u202e([^\u202c\n]*)")
 _LINK = re.compile(r"(?:https?://|\bwww\.(?=\w))[!-~]*", re.IGNORECASE)
 _MENTION = re.compile(r"@(?<![\w@]@)(\w+)(?:(?:@[\w-]+)?(?:\.[\w-]+)*\.(?:com|org|net|social)\b|@[\w.-]+)?")
+_SYMBOL_WORD = re.compile(r"@\w{1,20}+(?:(?:[$@]|!(?=[\w$@]))\w{0,20}+){1,6}+")
 _HASHTAG = re.compile(r"#(\w+)")
 _HASHTAG_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^A-Za-z_]+")
 _OTHER_SCRIPT_WORD = regex.compile(r"(?<![\p{L}\p{M}])[A-Za-z]*+[\p{L}\p{M}]++")
@@ -103,6 +104,8 @@ class Normaliser:
 
     def _mention(self, match: re.Match[str]) -> str:
         """A handle is a name and goes, unless the `@` stands for a letter or shields a plain word."""
+        if (longer := _SYMBOL_WORD.match(match.string, match.start())) and self.lexicon.read_symbols(longer[0].lower()):
+            return match[0]
         handle = match[1].lower()
         if match.end(1) < match.end() or handle == "user" or len(handle) > _MAX_WORD_CHARS:
             return " "
@@ -118,9 +121,7 @@ class Normaliser:
 
     def _split_hashtag(self, tag: str) -> str:
         if tag.lower() in self.lexicon.counts or (
-            _INNER_SYMBOL.search(tag)
-            and len(tag) <= _MAX_WORD_CHARS
-            and self.lexicon.read_symbols(tag.lower())
+            _INNER_SYMBOL.search(tag) and len(tag) <= _MAX_WORD_CHARS and self.lexicon.read_symbols(tag.lower())
         ):
             return f" {tag}"
         words = []
@@ -141,10 +142,7 @@ class Normaliser:
         letters, gaps = parts[::2], parts[1::2]
         if 2 * sum(map(str.isalpha, letters)) <= len(letters):
             return match[0]
-        if (
-            len(letters) == 3
-            and self.lexicon.counts.get(self.lexicon.guess_symbols("".join(letters)), 0) < 10
-        ):
+        if len(letters) == 3 and self.lexicon.counts.get(self.lexicon.guess_symbols("".join(letters)), 0) < 10:
             return match[0]
         narrowest = min(map(len, gaps))
         parts[1::2] = [" " if len(gap) > narrowest else "" for gap in gaps]
@@ -152,15 +150,11 @@ class Normaliser:
 
     def _words_in(self, row: str) -> list[str]:
         if not row.isalpha():
-            row = (
-                len(row) <= _MAX_WORD_CHARS and self.lexicon.read_symbols(row)
-            ) or self.lexicon.guess_symbols(row)
+            row = (len(row) <= _MAX_WORD_CHARS and self.lexicon.read_symbols(row)) or self.lexicon.guess_symbols(row)
         pieces = self.lexicon.split(row)
         scraps = sum(not self._is_sound(piece) for piece in pieces)
         # Mostly scraps: it is one word that the lexicon lacks.
-        return (
-            [row] if scraps and len(pieces) > 1 and len(row) < 3 * len(pieces) and len(row) < 14 else pieces
-        )
+        return [row] if scraps and len(pieces) > 1 and len(row) < 3 * len(pieces) and len(row) < 14 else pieces
 
     def _repair_words(self, draft: Draft) -> None:
         disguised = held_back = False
