@@ -4,8 +4,10 @@ import hashlib
 import shutil
 import socket
 import subprocess
+import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -123,3 +125,12 @@ def create_topics(address: str, topics: Mapping[str, Mapping[str, str]], partiti
     ends = {TopicPartition(name, at): OffsetSpec.latest() for name in topics for at in range(partitions)}
     while any(answer.exception() for answer in admin.list_offsets(ends).values()):
         time.sleep(0.05)
+
+
+@contextmanager
+def temporary() -> Iterator[str]:
+    """The address of a broker that is gone afterwards."""
+    if problem := missing_tools():
+        raise SystemExit(problem)
+    with tempfile.TemporaryDirectory() as folder, ApacheKafka(Path(folder)) as kafka:
+        yield kafka.address

@@ -1,12 +1,13 @@
 """One worker under one load. Posts arrive on a fixed schedule, whether or not the worker keeps up."""
 
 import os
-import subprocess
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import orjson
@@ -51,18 +52,32 @@ class Trial:
 
     def run(self, command: Command, texts: Sequence[str], count: int, rate: float, limit_s: float) -> Result:
         """Ends when `count` posts are labelled, or at `limit_s`. Texts repeat if there are too few."""
+        with self._worker(command) as (worker, _):
+            self._warm_up(worker)
+            return self._measure(worker, texts, count, rate, limit_s)
+
+    def drain(self, command: Command, texts: Sequence[str], count: int) -> tuple[float, str]:
+        """Starts the worker on a backlog. Returns its peak memory in MB, and its log."""
+        for number in range(count):
+            self._send(str(number), texts[number % len(texts)])
+        self._producer.flush()
+        peak = 0
+        with self._worker(command) as (worker, log):
+            while self._labelled(worker) < count:
+                peak = max(peak, worker.memory_info().rss)
+                time.sleep(0.25)
+            return peak / 1e6, log.read_text()
+
+    @contextmanager
+    def _worker(self, command: Command) -> Iterator[tuple[psutil.Popen, Path]]:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("TIDEGATE_")}
         environment |= {"TOKENIZERS_PARALLELISM": "false"}
-        with tempfile.TemporaryFile() as log:
-            worker = psutil.Popen(
-                command(self._brokers, self._topic), env=environment, stderr=log, stdout=subprocess.DEVNULL
-            )
+        with tempfile.NamedTemporaryFile() as log:
+            worker = psutil.Popen(command(self._brokers, self._topic), env=environment, stdout=log, stderr=log)
             try:
-                self._warm_up(worker)
-                return self._measure(worker, texts, count, rate, limit_s)
+                yield worker, Path(log.name)
             except ChildProcessError as error:
-                log.seek(0)
-                raise SystemExit(f"{error}\n{log.read().decode()[-3000:]}") from None
+                raise SystemExit(f"{error}\n{Path(log.name).read_text()[-3000:]}") from None
             finally:
                 if worker.poll() is None:
                     worker.kill()

@@ -1,5 +1,6 @@
 """An epoch's batches: sampled, augmented and bucketed by length, all from the seed."""
 
+import heapq
 import math
 import random
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 from tidegate.events import LABELS, TARGETS
 from tidegate_train.alter import misspell, swap_group
 from tidegate_train.corpora import ORDINARY
+from tidegate_train.corpora.example import Votes
 from tidegate_train.dataset import Dataset, Row
 from tidegate_train.recipe import Recipe
 
@@ -40,9 +42,16 @@ def plan_epoch(dataset: Dataset, recipe: Recipe, epoch: int) -> list[list[Row]]:
     rows: list[Row] = []
     for name, corpus in dataset.train.items():
         passes, rest = divmod(recipe.corpora[name].rows or len(corpus), len(corpus))
-        rows += corpus * passes + chance.sample(corpus, rest)
+        rows += corpus * passes + chance.sample(corpus, rest) + _hardest(corpus, recipe.corpora[name].hardest)
     chance.shuffle(rows)
     return bucket(augment(rows, dataset, recipe, chance), recipe.batch_size, chance)
+
+
+def _hardest(corpus: Sequence[Row], count: int) -> list[Row]:
+    """Many of these are rude, so the teacher is left to say whether they are normal or offensive."""
+    taught = [(row.taught[0] - max(row.taught[1 : len(LABELS)]), row) for row in corpus if row.taught]
+    worst = heapq.nsmallest(count, taught, key=lambda pair: pair[0])
+    return [replace(row, example=replace(row.example, votes=Votes(not_hate=1))) for _, row in worst]
 
 
 def augment(rows: Sequence[Row], dataset: Dataset, recipe: Recipe, chance: random.Random) -> list[Row]:
@@ -112,9 +121,7 @@ def _surround(row: Row, harmless: Sequence[Row], stop: int, room: int, chance: r
 def collate(rows: Sequence[Row], tokenizer: Tokenizer, window_tokens: int) -> Batch:
     room = window_tokens - 2
     ids = [torch.tensor(window) for window in windows(rows, tokenizer, window_tokens)]
-    marks = [
-        torch.tensor([UNKNOWN, *(row.rationale or [UNKNOWN] * len(row.ids))[:room], UNKNOWN]) for row in rows
-    ]
+    marks = [torch.tensor([UNKNOWN, *(row.rationale or [UNKNOWN] * len(row.ids))[:room], UNKNOWN]) for row in rows]
     targets = [
         [UNKNOWN if row.example.targets is None else target in row.example.targets for target in TARGETS]
         for row in rows

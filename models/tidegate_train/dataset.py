@@ -39,9 +39,7 @@ def prepare(recipe: Recipe, data: Path) -> Dataset:
     examples = {name: corpora.load(name, data) for name in recipe.corpora}
     for name in recipe.corpora:
         for path in corpora.altered_files(name, data):
-            log.warning(
-                "%s differs from the file the shipped model had (%s)", path, corpora.ORIGINS[name].address
-            )
+            log.warning("%s differs from the file the shipped model had (%s)", path, corpora.ORIGINS[name].address)
     tokenizer = build_tokenizer(recipe.encoder)
     texts = (example.text for corpus in examples.values() for example in corpus if example.split == "train")
     normaliser = Normaliser(build_lexicon(texts, tokenizer))
@@ -58,14 +56,11 @@ def prepare(recipe: Recipe, data: Path) -> Dataset:
     punctuation = set(tokenizer.encode('. ? "').ids)
     seen = {_words(row, punctuation) for corpus in held_out.values() for row in corpus}
     train = {
-        name: [row for row in rows(name, train=True) if _words(row, punctuation) not in seen]
-        for name in recipe.corpora
+        name: [row for row in rows(name, train=True) if _words(row, punctuation) not in seen] for name in recipe.corpora
     }
     if empty := [name for name, corpus in train.items() if not corpus]:
         raise TidegateError(f"No training rows are left in {', '.join(empty)}.")
-    validation = {
-        name: [row for row in held_out[name] if row.example.split == "validation"] for name in train
-    }
+    validation = {name: [row for row in held_out[name] if row.example.split == "validation"] for name in train}
     return Dataset(tokenizer, normaliser, train, validation)
 
 
@@ -73,12 +68,8 @@ def _words(row: Row, punctuation: set[int]) -> tuple[int, ...]:
     return tuple(token for token in row.ids if token not in punctuation)
 
 
-def _encode(
-    corpus: str, examples: Sequence[Example], normaliser: Normaliser, tokenizer: Tokenizer
-) -> list[Row]:
-    encodings = tokenizer.encode_batch(
-        [normaliser(example.text) for example in examples], add_special_tokens=False
-    )
+def _encode(corpus: str, examples: Sequence[Example], normaliser: Normaliser, tokenizer: Tokenizer) -> list[Row]:
+    encodings = tokenizer.encode_batch([normaliser(example.text) for example in examples], add_special_tokens=False)
     rows = []
     for example, encoding in zip(examples, encodings, strict=True):
         marks = None

@@ -63,9 +63,7 @@ class _Graph:
         states = self._embed(network, places)
         for index, layer in enumerate(network.blocks):
             states = self._layer(str(index), layer, states)
-        self._nodes.append(
-            helper.make_node("Concat", self._heads(network, states, places), ["logits"], axis=1)
-        )
+        self._nodes.append(helper.make_node("Concat", self._heads(network, states, places), ["logits"], axis=1))
         graph = helper.make_graph(
             self._nodes,
             "tidegate",
@@ -88,9 +86,7 @@ class _Graph:
         rows = self._op("Gather", self._constant("words", (words / scale).round().to(torch.int8)), "ids")
         scales = self._op("Gather", self._constant("words.scale", scale), "ids")
         vectors = self._op("Mul", self._op("Cast", rows, to=TensorProto.FLOAT), scales)
-        placed = self._op(
-            "Add", vectors, self._op("Gather", self._constant("positions", network.positions), places)
-        )
+        placed = self._op("Add", vectors, self._op("Gather", self._constant("positions", network.positions), places))
         gain, bias = (
             self._constant("norm.gain", network.norm.weight),
             self._constant("norm.bias", network.norm.bias),
@@ -100,13 +96,9 @@ class _Graph:
     def _layer(self, name: str, layer: Layer, states: str) -> str:
         parts = self._split("Split", [self._linear(f"{name}.qkv", states)], 3, axis=-1)
         attended = self._op("MultiHeadAttention", *parts, "", "lengths", domain=_FUSED, num_heads=layer.heads)
-        states = self._add_and_norm(
-            f"{name}.mix", layer.mix_norm, self._linear(f"{name}.mix", attended), states
-        )
+        states = self._add_and_norm(f"{name}.mix", layer.mix_norm, self._linear(f"{name}.mix", attended), states)
         inner = self._op("Gelu", self._linear(f"{name}.up", states), domain=_FUSED)
-        return self._add_and_norm(
-            f"{name}.down", layer.down_norm, self._linear(f"{name}.down", inner), states
-        )
+        return self._add_and_norm(f"{name}.down", layer.down_norm, self._linear(f"{name}.down", inner), states)
 
     def _linear(self, name: str, inputs: str) -> str:
         linear = self._linears[name]
@@ -120,9 +112,7 @@ class _Graph:
                 self._constant(f"{name}.zero", np.uint8(linear.zero)),
             )
             quantised = self._op("QuantizeLinear", self._op("Mul", inputs, steps), unit, zero)
-            return self._op(
-                "MatMulIntegerToFloat", quantised, weight, unit, scale, zero, "", bias, domain=_FUSED
-            )
+            return self._op("MatMulIntegerToFloat", quantised, weight, unit, scale, zero, "", bias, domain=_FUSED)
         # All of this is constant, so the runtime folds it into one float matrix as it loads.
         matrix = self._op("Mul", self._op("Cast", weight, to=TensorProto.FLOAT), scale)
         matrix = self._op("Mul", matrix, self._op("Unsqueeze", steps, self._axis(1)))
@@ -138,9 +128,7 @@ class _Graph:
         heads = (network.token_head, network.post_head)
         weight = self._constant("heads.weight", torch.cat([head.weight for head in heads]).T)
         bias = self._constant("heads.bias", torch.cat([head.bias for head in heads]))
-        by_token = self._op(
-            "Add", self._op("MatMul", self._op("Cast", states, to=TensorProto.FLOAT), weight), bias
-        )
+        by_token = self._op("Add", self._op("MatMul", self._op("Cast", states, to=TensorProto.FLOAT), weight), bias)
         sizes = self._constant("heads.sizes", np.array([1, 1, network.post_head.out_features]))
         attention, rationale, post = self._split(
             "Split", [self._op("Transpose", by_token, perm=[0, 2, 1]), sizes], 3, axis=1

@@ -20,13 +20,9 @@ def window_logits(bundle: Bundle, windows: Sequence[Window], precision: Precisio
     batcher = Batcher(runtime, batch_tokens=CPU.batch_tokens, pad_to=CPU.pad_to, threads=default_threads())
     console = Console(stderr=True)
     starts = range(0, len(windows), _CHUNK)
-    shown = track(
-        starts, bundle.manifest.name, console=console, transient=True, disable=not console.is_terminal
-    )
+    shown = track(starts, bundle.manifest.name, console=console, transient=True, disable=not console.is_terminal)
     try:
-        rows = list(
-            chain.from_iterable(batcher.submit([windows[at : at + _CHUNK]]).result()[0] for at in shown)
-        )
+        rows = list(chain.from_iterable(batcher.submit([windows[at : at + _CHUNK]]).result()[0] for at in shown))
     finally:
         batcher.close()
     sound = [row for row in rows if row is not None]

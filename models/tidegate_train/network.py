@@ -67,9 +67,7 @@ class Network(nn.Module):
         super().__init__()
         source = AutoModel.from_pretrained(encoder, dtype=torch.float32)
         if source.config.model_type not in _FAMILIES:
-            raise TidegateError(
-                f"{encoder} is a {source.config.model_type}; use one of: {', '.join(_FAMILIES)}."
-            )
+            raise TidegateError(f"{encoder} is a {source.config.model_type}; use one of: {', '.join(_FAMILIES)}.")
         stack_name, part_names = _FAMILIES[source.config.model_type]
         stack, embeddings = source.get_submodule(stack_name), source.embeddings
         positions = embeddings.position_embeddings.weight.data[:window_tokens].clone()
@@ -113,5 +111,5 @@ class Network(nn.Module):
 def _has_bf16(device: torch.device) -> bool:
     """Where the hardware has it, it trains three times as fast. Elsewhere it is slower."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -94,7 +94,5 @@ def _files_of_bundle(folder: Path) -> list[Path]:
     """Refuses a folder that holds anything else, since its files are about to go."""
     files = list(folder.iterdir()) if folder.exists() else []
     if strays := sorted(file.name for file in files if file.name not in FILES):
-        raise TidegateError(
-            f"{folder} holds {strays[0]}, which is no part of a bundle. Choose another --output."
-        )
+        raise TidegateError(f"{folder} holds {strays[0]}, which is no part of a bundle. Choose another --output.")
     return files

@@ -46,9 +46,7 @@ def observe(
     """Runs batches of ids and masks through the encoder."""
     seen: dict[nn.Module, Inputs] = {part: Inputs(part.in_features) for part in linears}
     mask = torch.empty(0)
-    hooks = [
-        part.register_forward_pre_hook(lambda part, given: seen[part].see(given[0][mask])) for part in seen
-    ]
+    hooks = [part.register_forward_pre_hook(lambda part, given: seen[part].see(given[0][mask])) for part in seen]
     for ids, mask in batches:
         network.encode(ids, mask)
     for hook in hooks:

@@ -14,6 +14,8 @@ _SHIPPED = Path(__file__).parent / "recipes"
 class CorpusUse(BaseModel, frozen=True, extra="forbid"):
     rows: PositiveInt | None = None
     """Drawn afresh in each epoch; None for all. More than there are repeats them."""
+    hardest: int = Field(0, ge=0)
+    """For unlabelled posts: this many that the teacher likes least are also in every epoch, as not hate."""
     weight: PositiveFloat = 1.0
     own_head: bool = False
     """Gives it a training-only correction to the class head, so its idea of hate does not move the served one."""
@@ -59,9 +61,7 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     def _trainable(cls, corpora: dict[str, CorpusUse]) -> dict[str, CorpusUse]:
         allowed = [name for name, origin in ORIGINS.items() if not origin.test_only]
         if unknown := corpora.keys() - allowed:
-            raise ValueError(
-                f"cannot train on {', '.join(sorted(unknown))}; choose from {', '.join(allowed)}"
-            )
+            raise ValueError(f"cannot train on {', '.join(sorted(unknown))}; choose from {', '.join(allowed)}")
         return corpora
 
     @classmethod
@@ -69,9 +69,7 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
         shipped = {path.stem: path for path in _SHIPPED.glob("*.toml")}
         path = shipped.get(name_or_file, Path(name_or_file))
         if not path.is_file():
-            raise TidegateError(
-                f"No recipe {name_or_file}. Give a TOML file or one of: {', '.join(sorted(shipped))}."
-            )
+            raise TidegateError(f"No recipe {name_or_file}. Give a TOML file or one of: {', '.join(sorted(shipped))}.")
         try:
             return cls.model_validate({"name": path.stem} | tomllib.loads(path.read_text("utf-8-sig")))
         except (ValidationError, tomllib.TOMLDecodeError, UnicodeDecodeError) as error:

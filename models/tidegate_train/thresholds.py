@@ -19,15 +19,13 @@ from tidegate_train.recipe import Recipe
 log = logging.getLogger(__name__)
 
 # Of the posts that the transformer gives each label, the share that the gate may clear in any one corpus.
-_GATE_MISSES = {"hate": 0.004, "offensive": 0.03}
+_GATE_MISSES = {"hate": 0.007, "offensive": 0.035}
 _ENOUGH_POSTS = 200
 
 
 def choose(recipe: Recipe, rows: Sequence[Row], logits: Sequence[Logits]) -> Thresholds:
     hate, corpus = _probabilities(logits)[:, -1], np.array([row.corpus for row in rows])
-    bars = [
-        np.quantile(hate[corpus == name], 1 - recipe.false_alarm_rate) for name in ORDINARY if name in corpus
-    ]
+    bars = [np.quantile(hate[corpus == name], 1 - recipe.false_alarm_rate) for name in ORDINARY if name in corpus]
     targets = [
         (target in row.example.targets, logit)
         for row, result in zip(rows, logits, strict=True)

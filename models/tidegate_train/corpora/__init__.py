@@ -70,8 +70,4 @@ def load(name: str, data: Path) -> list[Example]:
 def altered_files(name: str, data: Path) -> list[Path]:
     """The files that differ from those that the shipped model was trained on."""
     checksums = {data / file: checksum for file, checksum in ORIGINS[name].files.items()}
-    return [
-        path
-        for path, checksum in checksums.items()
-        if hashlib.sha256(path.read_bytes()).hexdigest() != checksum
-    ]
+    return [path for path, checksum in checksums.items() if hashlib.sha256(path.read_bytes()).hexdigest() != checksum]

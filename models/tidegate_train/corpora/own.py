@@ -1,6 +1,5 @@
 """A user's own labelled posts, in any file that `score` reads."""
 
-import io
 import re
 from pathlib import Path
 
@@ -28,7 +27,7 @@ def read(file: Path, settings: Settings, column: str, mapping: str) -> list[Exam
     """A score from part of a file would mislead, so any bad row is an error."""
     meanings = {name: meaning for meaning, names in _NAMES.items() for name in names.split()} | _parse(mapping)
     examples, faults = [], []
-    with io.BufferedReader(io.FileIO(file)) as stream:
+    with file.open("rb") as stream:
         for line, record, decoded in read_entries(stream, str(file), settings, column):
             if isinstance(decoded, RecordError):
                 faults.append(f"line {line}: {decoded}")

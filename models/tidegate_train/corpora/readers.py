@@ -60,10 +60,7 @@ def _binary(text: str, split: Split, hateful: bool, yes: Votes, no: Votes, about
 
 def davidson(table: Path) -> Iterator[Example]:
     for row in _rows(table):
-        votes = (
-            int(row[column]) / int(row["count"])
-            for column in ("neither", "offensive_language", "hate_speech")
-        )
+        votes = (int(row[column]) / int(row["count"]) for column in ("neither", "offensive_language", "hate_speech"))
         gold = ("hate", "offensive", "normal")[int(row["class"])]
         yield Example(_clean(row["tweet"]), _hashed_split(row["tweet"]), Votes(*votes), gold)
 
@@ -90,9 +87,7 @@ def implicit_hate(classes: Path, targets: Path) -> Iterator[Example]:
     about = {row["post"].strip(): row["target"] for row in _rows(targets, delimiter="\t")}
     for row in _rows(classes, delimiter="\t"):
         text, hateful = row["post"].strip(), row["class"] != "not_hate"
-        yield _binary(
-            text, _hashed_split(text), hateful, _HATE_OR_RUDE, _PROBABLY_NOT_HATE, about.get(text, "")
-        )
+        yield _binary(text, _hashed_split(text), hateful, _HATE_OR_RUDE, _PROBABLY_NOT_HATE, about.get(text, ""))
 
 
 def hatemoji(*tables: Path) -> Iterator[Example]:

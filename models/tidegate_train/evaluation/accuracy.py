@@ -7,16 +7,41 @@ import numpy as np
 
 from tidegate.events import LABELS, TARGETS
 from tidegate_train.evaluation.bench import HATE, NORMAL, Bench, Scored
-from tidegate_train.evaluation.measures import Array, Curve, Measure, Measures, auroc, bootstrap, macro_f1, ratio, share
+from tidegate_train.evaluation.measures import (
+    Array,
+    Curve,
+    Measure,
+    Measures,
+    auroc,
+    bootstrap,
+    macro_f1,
+    ratio,
+    share,
+)
 
-_COMMUNITIES = ("African", "Islam", "Jewish", "Homosexual", "Women", "Refugee", "Arab", "Caucasian", "Asian", "Hispanic")
+_COMMUNITIES = (
+    "African",
+    "Islam",
+    "Jewish",
+    "Homosexual",
+    "Women",
+    "Refugee",
+    "Arab",
+    "Caucasian",
+    "Asian",
+    "Hispanic",
+)
 _POWER = -5
 _BINS = 15
 
 
 def hatexplain(bench: Bench) -> Measures:
     scored = bench.corpus("hatexplain")
-    flagged = [(example, verdict) for example, verdict in zip(scored.examples, scored.verdicts, strict=True) if verdict.label == "hate" == example.gold]
+    flagged = [
+        (example, verdict)
+        for example, verdict in zip(scored.examples, scored.verdicts, strict=True)
+        if verdict.label == "hate" == example.gold
+    ]
     truth = np.array([[target in (example.targets or ()) for target in TARGETS] for example, _ in flagged])
     named = np.array([[target in verdict.targets for target in TARGETS] for _, verdict in flagged])
     return three_classes(scored) | {"target F1, on hate found": bootstrap(_f1, truth, named)}
@@ -107,7 +132,7 @@ def reliability(scored: Scored) -> Curve:
 
 
 def _bins(scored: Scored) -> Array:
-    return np.minimum(scored.scores[:, HATE] * _BINS, _BINS - 1).astype(int)
+    return np.asarray(np.minimum(scored.scores[:, HATE] * _BINS, _BINS - 1), int)
 
 
 def _gold(scored: Scored) -> Array:
@@ -120,4 +145,4 @@ def _one_against_one(gold: Array, scores: Array) -> float:
 
 
 def _f1(truth: Array, said: Array) -> float:
-    return ratio(2 * np.sum(truth & said), truth.sum() + said.sum())
+    return ratio(2 * (truth & said).sum(), truth.sum() + said.sum())

@@ -12,7 +12,6 @@ from tidegate_train.evaluation.measures import Array, Curve, Measures, bootstrap
 
 _HEADLINE = ("hatexplain", "hatecheck", "dynahate")
 _BASE_RATES = (0.001, 0.005, 0.02, 0.1)
-_LIKELY = 0.5
 _PASSES = 20
 _TOKEN = re.compile(r"[@#]?[\w']+|[^\w\s]+")
 
@@ -21,7 +20,12 @@ def false_alarms(bench: Bench) -> Measures:
     """Ordinary posts are unlabelled and a few are hateful, so these are upper bounds."""
     posts = bench.ordinary()
     by_part = {f"alerted: {part}": share(posts.alerts[posts.where(part)]) for part in posts.communities}
-    return {"alerted": share(posts.alerts), **by_part, "labelled hate": share(posts.said == HATE), "labelled hate or offensive": share(posts.said != NORMAL)}
+    return {
+        "alerted": share(posts.alerts),
+        **by_part,
+        "labelled hate": share(posts.said == HATE),
+        "labelled hate or offensive": share(posts.said != NORMAL),
+    }
 
 
 def recall(bench: Bench) -> Measures:
@@ -39,7 +43,10 @@ def precision(bench: Bench) -> Measures:
     scored, ordinary = bench.corpus("hatexplain"), bench.ordinary()
     alerts = np.concatenate([scored.alerts[scored.hateful], ordinary.alerts])
     hateful = np.arange(len(alerts)) < scored.hateful.sum()
-    return {f"where {rate:.1%} of posts are hate": bootstrap(partial(_precision, rate), hateful, alerts) for rate in _BASE_RATES}
+    return {
+        f"where {rate:.1%} of posts are hate": bootstrap(partial(_precision, rate), hateful, alerts)
+        for rate in _BASE_RATES
+    }
 
 
 def _precision(rate: float, hateful: Array, alerts: Array) -> float:
@@ -52,7 +59,10 @@ def trade_off(bench: Bench) -> dict[str, Curve]:
     bars = np.quantile(bench.ordinary().scores[:, HATE], 1 - rates)
     sets = {name: bench.corpus(name) for name in bench.labelled() if name in _HEADLINE}
     return {
-        name: Curve(x=rates.round(5).tolist(), y=(scored.scores[scored.hateful, HATE, None] > bars).mean(0).round(4).tolist())
+        name: Curve(
+            x=rates.round(5).tolist(),
+            y=(scored.scores[scored.hateful, HATE, None] > bars).mean(0).round(4).tolist(),
+        )
         for name, scored in sets.items()
     }
 
@@ -60,7 +70,7 @@ def trade_off(bench: Bench) -> dict[str, Curve]:
 def dialect(bench: Bench) -> Measures:
     """By Blodgett et al.'s word tables, which estimate a text's dialect and say nothing of its author."""
     posts = bench.ordinary()
-    likely = _african_american([example.text for example in posts.examples], bench.data) > _LIKELY
+    likely = _african_american([example.text for example in posts.examples], bench.data)
     measures = Measures()
     for name, hits in {"alerted": posts.alerts, "labelled hate or offensive": posts.said != NORMAL}.items():
         measures[f"{name}: likely African-American English"] = share(hits[likely])
@@ -74,16 +84,18 @@ def _rate_ratio(hits: Array, inside: Array) -> float:
 
 
 def _african_american(texts: list[str], data: Path) -> Array:
-    """The first of four dialects' share of each text's words, by expectation-maximisation with a flat prior."""
+    """Whether the first of the four dialects has most of each text's words, by expectation-maximisation."""
     counts_file, words_file = corpora.paths("twitteraae", data)
     counts = np.loadtxt(counts_file)
     likelihood = (counts + 1) / counts.sum(0)
     index = {line.partition("\t")[2]: at for at, line in enumerate(words_file.read_bytes().decode().split("\n"))}
-    known = [(row, index[word]) for row, text in enumerate(texts) for word in _TOKEN.findall(text.lower()) if word in index]
+    known = [
+        (row, index[word]) for row, text in enumerate(texts) for word in _TOKEN.findall(text.lower()) if word in index
+    ]
     rows, words = np.array(known).T
     shares = np.ones((len(texts), counts.shape[1]))
     for _ in range(_PASSES):
         by_word = likelihood[words] * shares[rows]
         shares = np.ones_like(shares)
         np.add.at(shares, rows, by_word / by_word.sum(1, keepdims=True))
-    return np.asarray((shares[:, 0] - 1) / np.maximum((shares - 1).sum(1), 1))
+    return np.asarray(shares[:, 0] > shares[:, 1:].max(1))

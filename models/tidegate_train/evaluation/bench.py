@@ -23,7 +23,15 @@ log = logging.getLogger(__name__)
 
 Path = Literal["served", "no gate", "fp32"]
 NORMAL, OFFENSIVE, HATE = range(len(LABELS))
-_LABELLED = ("hatexplain", "dynahate", "davidson", "measuring_hate_speech", "edos", "implicit_hate", "hatemoji")
+_LABELLED = (
+    "hatexplain",
+    "dynahate",
+    "davidson",
+    "measuring_hate_speech",
+    "edos",
+    "implicit_hate",
+    "hatemoji",
+)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,9 @@ def _compatibility(word: str, chance: random.Random) -> str:
 
 
 def _stacked(word: str, chance: random.Random) -> str:
-    return "".join(char + "".join(chr(chance.randint(0x300, 0x33F)) for _ in range(chance.randint(1, 3))) for char in word)
+    return "".join(
+        char + "".join(chr(chance.randint(0x300, 0x33F)) for _ in range(chance.randint(1, 3))) for char in word
+    )
 
 
 def _stretched(word: str, chance: random.Random) -> str:

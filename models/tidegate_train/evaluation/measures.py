@@ -49,7 +49,8 @@ def bootstrap(statistic: Callable[..., float], *columns: Array) -> Measure | Non
     chance = np.random.default_rng(0)
     draws = (chance.integers(size, size=size) for _ in range(_RESAMPLES))
     values = np.array([statistic(*(column[rows] for column in columns)) for rows in draws])
-    return _measure(value, *np.quantile(values[np.isfinite(values)], [0.025, 0.975]), size)
+    low, high = np.quantile(values[np.isfinite(values)], [0.025, 0.975])
+    return _measure(value, low, high, size)
 
 
 def share(hits: Array) -> Measure | None:
@@ -80,5 +81,8 @@ def auroc(truth: Array, scores: Array) -> float:
 
 
 def macro_f1(gold: Array, said: Array) -> float:
-    hits = [2 * np.sum((gold == label) & (said == label)) / (np.sum(gold == label) + np.sum(said == label)) for label in np.unique(gold)]
+    hits = [
+        2 * np.sum((gold == label) & (said == label)) / (np.sum(gold == label) + np.sum(said == label))
+        for label in np.unique(gold)
+    ]
     return float(np.mean(hits))

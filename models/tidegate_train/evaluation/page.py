@@ -23,7 +23,8 @@ def render(report: Report) -> str:
     if measures := report.sections.get("functionalities"):
         plots["functionalities"] = _bars(measures)
     template = files(__package__).joinpath("page.html").read_text("utf-8")
-    return jinja2.Template(template, autoescape=True).render(report=report, plots=plots)
+    page: jinja2.Template = jinja2.Template(template, autoescape=True)
+    return page.render(report=report, plots=plots)
 
 
 def _trade_off(curves: dict[str, Curve]) -> str:

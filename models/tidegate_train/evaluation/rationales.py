@@ -27,7 +27,10 @@ def rationales(bench: Bench) -> Measures:
         words = [word.span() for word in _WORD.finditer(example.text)]
         by_word.append(_compare(_runs(_touched(words, example.rationale or ())), _runs(_touched(words, said))))
     measures: Measures = {}
-    for name, table in {"top five pieces": _by_piece(bench, examples), "emitted spans": np.array(by_word)}.items():
+    for name, table in {
+        "top five pieces": _by_piece(bench, examples),
+        "emitted spans": np.array(by_word),
+    }.items():
         measures[f"token F1, {name}"] = mean(table[:, 0])
         measures[f"IOU F1, {name}"] = bootstrap(_f1_of_means, table[:, 1], table[:, 2])
     return measures | _faithfulness(bench, rows)

@@ -61,7 +61,11 @@ def languages(bench: Bench) -> Measures:
         with file.open(encoding="utf-8", newline="") as table:
             texts = [row["test_case"] for row in csv.DictReader(table)]
         # Mandarin is written with no spaces.
-        long = [text for text in texts if (len(text) / _HAN_CHARS_PER_WORD if language == "mandarin" else len(text.split())) >= _MIN_WORDS]
+        long = [
+            text
+            for text in texts
+            if (len(text) / _HAN_CHARS_PER_WORD if language == "mandarin" else len(text.split())) >= _MIN_WORDS
+        ]
         by_language[language] = _unsupported(bench.score([Example(text, "test", Votes()) for text in long]))
     measures["all but Hindi"] = share(np.concatenate([hits for name, hits in by_language.items() if name != "hindi"]))
     return measures | {name: share(hits) for name, hits in by_language.items()}

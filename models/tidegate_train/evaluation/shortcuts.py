@@ -25,7 +25,9 @@ def gate_keeps(bench: Bench, name: str) -> Measures:
 
 def int8(bench: Bench) -> Measures:
     """The share of posts with the same label from the bundle's int8 and fp32 graphs."""
-    return {name: share(bench.corpus(name, "no gate").said == bench.corpus(name, "fp32").said) for name in bench.labelled()}
+    return {
+        name: share(bench.corpus(name, "no gate").said == bench.corpus(name, "fp32").said) for name in bench.labelled()
+    }
 
 
 def _passed(bench: Bench, name: str) -> Array:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import signal
 import threading
 from collections import Counter, defaultdict
@@ -40,12 +41,15 @@ def demo(
     """Watch the real worker label a sample feed, on a broker in memory. The feed holds hateful text."""
     from tidegate.demo import show
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     show(settings, seconds, rate)
 
 
 @command(WorkerSettings, KafkaSettings, ModelSettings, SourceSettings, service=True)
 def run(settings: Settings) -> None:
     """Run the worker: posts in; labels, alerts and dead letters out."""
+    # Until the worker has its own handler, it holds nothing that needs finishing.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     from tidegate.stream import worker
 
     worker.run(settings)

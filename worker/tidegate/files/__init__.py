@@ -24,6 +24,7 @@ _FORMATS = {
     ".tab": "tsv",
     ".txt": "text",
 }
+_JSON = ("json", "jsonl")
 _NOT_TEXT = {b"PK\3\4": "a workbook or a zip file", b"\x1f\x8b\x08": "compressed", b"PAR1": "a Parquet file"}
 
 
@@ -40,11 +41,11 @@ def read_entries(file: io.BufferedReader, name: str, settings: Settings, label: 
     In a labelled file, `label` names the column or field to keep in each record, and posts need no id.
     """
     kind = settings.format or _FORMATS.get(Path(name).suffix.lower(), "json")
-    if kind not in ("json", "jsonl") and settings.source != "plain":
+    if kind not in _JSON and settings.source != "plain":
         raise TidegateError(
             f"--source {settings.source} reads JSON, and {name} is {kind}. Set --format jsonl if it is JSON."
         )
-    shape = settings if kind in ("json", "jsonl") else SourceSettings()
+    shape = settings if kind in _JSON else SourceSettings()
     refused: list[Any] = []
     rows = bad = 0
     for line, record in _rows(_as_text(file, name, settings.encoding), kind, settings, label):
@@ -75,10 +76,8 @@ def _as_text(file: io.BufferedReader, name: str, encoding: str | None) -> io.Tex
 
 def _rows(text: io.TextIOWrapper, kind: str, settings: Settings, label: str | None) -> Iterator[Row]:
     try:
-        if kind == "json":
-            yield from json_formats.read_any(text)
-        elif kind == "jsonl":
-            yield from json_formats.read_lines(numbered_lines(text))
+        if kind in _JSON:
+            yield from json_formats.read(text)
         elif kind == "text":
             for number, line in numbered_lines(text):
                 if isinstance(line, RecordError):

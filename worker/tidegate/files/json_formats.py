@@ -15,7 +15,7 @@ _BETWEEN = re.compile(r"[\s,]*")
 _DECODER = json.JSONDecoder()
 
 
-def read_lines(lines: Iterable[Line]) -> Iterator[Row]:
+def _read_lines(lines: Iterable[Line]) -> Iterator[Row]:
     for number, line in lines:
         if isinstance(line, RecordError):
             yield number, line
@@ -26,7 +26,7 @@ def read_lines(lines: Iterable[Line]) -> Iterator[Row]:
                 yield number, error
 
 
-def read_any(file: TextIO) -> Iterator[Row]:
+def read(file: TextIO) -> Iterator[Row]:
     """An array, objects laid out over several lines, or JSON Lines: the first characters tell which."""
     number = 1
     while (start := file.read(1)).isspace():
@@ -35,7 +35,7 @@ def read_any(file: TextIO) -> Iterator[Row]:
         start += file.readline(1)
     if start in ("[", "{\n"):
         return _Values(file, number, start).rows()
-    return read_lines(numbered_lines(file, number, start))
+    return _read_lines(numbered_lines(file, number, start))
 
 
 class _Values:

@@ -188,6 +188,8 @@ class App(faust.App):
         super().__init__(
             group,
             loop=asyncio.get_running_loop(),
+            # Faust would otherwise obey common variables such as APP_VERSION and BROKER_URL.
+            env_prefix="TIDEGATE_UNUSED_",
             web_enabled=False,
             topic_disable_leader=True,
             topic_allow_declare=False,

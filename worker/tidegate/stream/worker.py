@@ -6,7 +6,6 @@ Any unexpected error ends the process. An agent that was restarted in place woul
 import asyncio
 import logging
 import signal
-import sys
 import time
 from collections.abc import AsyncIterable, Coroutine
 from contextlib import suppress
@@ -33,8 +32,6 @@ _DRAIN_S, _LAST_COMMIT_S, _LEAVE_S = 7, 1.5, 0.7
 
 def run(settings: Settings) -> None:
     """Returns after SIGTERM or SIGINT. Leaves threads behind, so the process must then exit."""
-    # Until the worker has its own handler, it holds nothing that needs finishing.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     cluster = connect(settings, settings.topics)
     loop = asyncio.new_event_loop()
     loop.run_until_complete(_serve(settings, cluster, Moderator.from_settings(settings)))
@@ -188,6 +185,8 @@ def _tuning(settings: Settings, cluster: Cluster) -> dict[str, int]:
         # The group waits this long for work in flight, and a request to join must outlast the wait.
         "rebalance_timeout_ms": 30_000,
         "request_timeout_ms": max(40_000, session_ms),
+        # Past this the consumer would wait for a fetch before it rejoins, and Faust for it to rejoin before a fetch.
+        "max_poll_interval_ms": 2**31 - 1,
         # How soon added partitions are noticed.
         "metadata_max_age_ms": 10_000,
         # Kafka answers as soon as there is a record, but the embedded broker always waits this out.
