@@ -1,0 +1,60 @@
+import logging
+from dataclasses import replace
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from tests.helpers import FEED
+from tidegate import Moderator
+from tidegate.errors import DeviceError
+from tidegate.scoring import runtime
+from tidegate.scoring.bundle import Bundle
+from tidegate.scoring.runtime import CPU, CUDA, Runtime, default_threads, open_runtime
+from tidegate.settings import ModelSettings
+
+HAS_CUDA = CUDA.provider in onnxruntime.get_available_providers()
+
+
+def _scores(profile):
+    bundle = Bundle.open()
+    verdicts = Moderator(bundle, Runtime(bundle, profile), ModelSettings(gate=False)).moderate(FEED)
+    return np.array([list(verdict.scores.values()) for verdict in verdicts if verdict.scores])
+
+
+@pytest.fixture(scope="module")
+def fp32():
+    return _scores(replace(CPU, precision="fp32"))
+
+
+def test_the_fp16_graph_with_its_padding_scores_as_fp32_does(fp32):
+    assert np.abs(_scores(CUDA if HAS_CUDA else replace(CUDA, provider=CPU.provider)) - fp32).max() < 0.01
+
+
+def test_int8_scores_as_fp32_does(fp32):
+    gaps = np.abs(_scores(CPU) - fp32)
+    assert gaps.max() < 0.08 and gaps.mean() < 0.005
+
+
+@pytest.mark.parametrize("listed", [False, True], ids=["not installed", "listed but unusable"])
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_cuda_never_falls_back_and_auto_logs_its_choice(monkeypatch, caplog, listed):
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [CUDA.provider] * listed + [CPU.provider])
+    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: None)
+    monkeypatch.setattr(onnxruntime.InferenceSession, "get_providers", lambda _: [CPU.provider])
+    with pytest.raises(DeviceError, match="--device cuda cannot be met"):
+        open_runtime(Bundle.open(), "cuda")
+    with caplog.at_level(logging.INFO, "tidegate"):
+        assert open_runtime(Bundle.open(), "auto").profile == CPU
+    assert "auto chose the CPU" in caplog.text
+
+
+def test_both_runtimes_installed_is_refused(monkeypatch):
+    monkeypatch.setattr(runtime, "distributions", lambda name: [name])
+    with pytest.raises(DeviceError, match="overwrite each other"):
+        open_runtime(Bundle.open(), "cpu")
+
+
+def test_threads_follow_a_containers_limit(tmp_path):
+    (tmp_path / "cpu.max").write_text("50000 100000\n")
+    assert default_threads(tmp_path / "cpu.max") == 1
