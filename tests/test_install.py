@@ -22,7 +22,7 @@ def test_the_demo_runs_from_a_base_install(tmp_path, origin):
         (package,) = tmp_path.glob("*.whl")
         assert package.stat().st_size < 30_000_000
     run(*UV, "venv", "--python", sys.executable, "env").check_returncode()
-    run(*UV, "pip", "install", "--python", "env", package).check_returncode()
+    run(*UV, "pip", "install", "--compile-bytecode", "--python", "env", package).check_returncode()
 
     demo = run("env/bin/tidegate", "demo", "--seconds", "3")
     assert demo.returncode == 0, demo.stderr

@@ -53,7 +53,7 @@ def test_a_bad_file_names_its_fault(config, text, message):
 
 
 def test_variables_that_kubernetes_injects_break_nothing(monkeypatch):
-    for name in ("PORT", "SERVICE_HOST", "SERVICE_PORT", "PORT_9100_TCP"):
+    for name in ("PORT", "METRICS_PORT", "SERVICE_HOST", "SERVICE_PORT", "PORT_9100_TCP"):
         monkeypatch.setenv(f"TIDEGATE_{name}", "tcp://127.0.0.1:9100")
     assert Settings.load(None).metrics_port is None
 

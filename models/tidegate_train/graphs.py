@@ -137,11 +137,9 @@ class _Graph:
         masked = self._op(
             "Where", self._op("Less", places, lengths), attention, self._constant("never", np.float32(-1e4))
         )
-        weighted = self._op("Mul", post, self._op("Softmax", masked, axis=-1))
-        return [
-            self._op("ReduceSum", weighted, self._axis(2), keepdims=0),
-            self._op("Squeeze", rationale, self._axis(1)),
-        ]
+        # Not ReduceSum, whose order of adding follows a row's address, and so its place in the batch.
+        pooled = self._op("MatMul", post, self._op("Transpose", self._op("Softmax", masked, axis=-1), perm=[0, 2, 1]))
+        return [self._op("Squeeze", pooled, self._axis(2)), self._op("Squeeze", rationale, self._axis(1))]
 
     def _narrow(self, value: str) -> str:
         return self._op("Cast", value, to=TensorProto.FLOAT16) if self._precision == "fp16" else value

@@ -70,6 +70,8 @@ def test_a_file_as_people_save_it_gives_the_clean_result(name):
         ("a.json", '{\n{"id": 1, "text": "a"}\n{oops\n{"id": 2, "text": "b"}', [1, ("1", "a"), 3, ("2", "b")]),
         ("a.json", '[\n {\n  "id": 1 "x": [\n   {}]\n },\n {"id": 2, "text": "b"}\n]', [2, ("2", "b")]),
         ("a.json", '[{"id": 1, "text": "a"}, {oops}, {"id": 2, "text": "b"}]', [("1", "a"), 1]),
+        ("a.tsv", 'id\ttext\n1\t"so\n2\tb\n3\t55"\n', [2, ("2", "b"), ("3", '55"')]),
+        ("a.csv", "Exported,2027-01-02\nid,text\n1,a\n", [("1", "a")]),
         ("a.csv", "", []),
         ("a.json", "[]", []),
     ],
@@ -83,6 +85,9 @@ def test_a_bad_row_is_named_by_its_line_and_the_rest_go_on(name, data, expected)
     ("data", "settings", "message"),
     [
         ("a,b\n1,2\n", {}, "Set --text-column"),
+        ("id,type,caption\n1,photo,a\n2,comment,b\n3,photo,c\n", {}, "Set --text-column"),
+        ("kind,caption\npost,\nphoto,c\n", {}, "Set --text-column"),
+        ("id,text,catégorie\n".encode("cp1252"), {}, "set --encoding"),
         ("body,comment\na,b\n", {}, "Both body and comment"),
         (CSV, {"id_column": "key"}, "No column is headed key"),
         (CSV, {"source": "reddit"}, "reads JSON"),
@@ -102,7 +107,7 @@ def test_named_columns_and_an_encoding_are_obeyed():
 
 @given(st.lists(st.text(st.sampled_from('ab,;\t"\né😀'), min_size=1), max_size=8), st.sampled_from(",;\t"))
 def test_what_a_csv_writer_wrote_is_read_back(texts, separator):
-    rows = [(str(number), text) for number, text in enumerate(texts)]
+    rows = [(str(number), text.replace("\t", "a") if separator == "\t" else text) for number, text in enumerate(texts)]
     csv.writer(out := io.StringIO(), delimiter=separator).writerows([("id", "text"), *rows])
     assert read("a.csv", out.getvalue()) == rows
 

@@ -83,3 +83,9 @@ def test_a_short_post_goes_before_most_of_a_long_one_that_came_first():
     schedule.add([(9, "short")])
     order = [schedule.take()[1][0] for _ in range(501)]
     assert order.index("short") <= WINDOWS_PER_TURN
+
+
+def test_a_fault_that_passes_blames_no_post():
+    calls = iter([sums, None, sums, sums])
+    batcher = Batcher(lambda *given: next(calls)(*given), batch_tokens=4, pad_to=1, threads=1)
+    assert [batcher.submit([[[token]]]).result(30)[0][0][0] for token in (1, 2)] == [1, 2]

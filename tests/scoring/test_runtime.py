@@ -9,7 +9,8 @@ from tests.helpers import FEED
 from tidegate import Moderator
 from tidegate.errors import DeviceError
 from tidegate.scoring import runtime
-from tidegate.scoring.bundle import Bundle
+from tidegate.scoring.bundle import GATE, Bundle
+from tidegate.scoring.gate import Gate
 from tidegate.scoring.runtime import CPU, CUDA, Runtime, default_threads, open_runtime
 from tidegate.settings import ModelSettings
 
@@ -58,3 +59,15 @@ def test_both_runtimes_installed_is_refused(monkeypatch):
 def test_threads_follow_a_containers_limit(tmp_path):
     (tmp_path / "cpu.max").write_text("50000 100000\n")
     assert default_threads(tmp_path / "cpu.max") == 1
+
+
+def test_logits_are_the_same_to_the_bit_alone_and_at_any_place_in_a_batch():
+    bundle, chance = Bundle.open(), np.random.default_rng(0)
+    model, gate = Runtime(bundle, CPU), Gate(bundle.folder / GATE)
+    for length in range(3, bundle.manifest.window_tokens + 1):
+        ids = chance.integers(1000, 30_000, (max(5, CPU.batch_tokens // length), length), np.int32)
+        for run in (
+            lambda rows: model(rows, np.full(len(rows), rows.shape[1], np.int32)),
+            lambda rows: gate(rows.tolist()),
+        ):
+            assert np.array_equal(run(ids), np.concatenate([run(row[None]) for row in ids]))

@@ -118,3 +118,12 @@ def test_some_bad_records_are_no_wrong_source(caplog):
     for value in [b"{", b'{"id": 1, "text": "a"}'] * 200:
         watch.see(value, decode_record(None, value, SourceSettings()))
     assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("more", "deleted"), [({}, False), ({"author": "[deleted]"}, True), ({"removed_by_category": "moderator"}, True)]
+)
+def test_typing_deleted_under_a_reddit_title_does_not_hide_the_title(more, deleted):
+    data = {"name": "t3_a", "author": "u1", "title": "still up", "selftext": "[deleted]"} | more
+    decoded = _decode({"kind": "t3", "data": data}, "reddit")
+    assert (decoded.deleted, "still up" in decoded.text) == (deleted, not deleted)

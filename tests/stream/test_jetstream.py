@@ -12,6 +12,7 @@ from websockets.sync.server import serve
 
 from loadtest.broker import free_port
 from tests.helpers import KIND, TIDEGATE, until
+from tests.stream.checker import Sent
 from tidegate.stream.embedded import embedded_broker
 
 POSTS = "app.bsky.feed.post"
@@ -94,3 +95,15 @@ def test_each_post_is_published_once_across_drops_redeliveries_and_a_kill(stream
 def test_a_wrong_address_is_a_clear_error(stream, scheme, message):
     done = stream.command("feed", "--jetstream", f"{scheme}://127.0.0.1:{free_port()}/subscribe")
     assert done.returncode == 1 and message in done.stderr
+
+
+def test_a_change_of_format_goes_on_from_the_present(stream, chance):
+    stream.send([Sent(b"%d" % number, json.dumps(_event(1, flat=False)[1]).encode(), "label") for number in range(20)])
+    server = Jetstream(True, chance)
+    server.available = 40
+    with server.running() as url, subprocess.Popen([*TIDEGATE, "feed", *stream.flags, "--jetstream", url]) as bridge:
+        try:
+            until(lambda: len(stream.messages("")) >= 50, "the posts are published")
+        finally:
+            bridge.terminate()
+    assert "cursor" not in server.queries[0]

@@ -141,11 +141,20 @@ class Settings(
     env_ignore_empty=True,
 ):
     @classmethod
+    def settings_customise_sources(cls, settings_cls: type[BaseSettings], *_: Any, **sources: Any) -> tuple[Any, ...]:
+        """Only `load` reads variables."""
+        return (sources["init_settings"],)
+
+    @classmethod
     def load(cls, config: Path | None, **flags: Any) -> "Settings":
         """A flag of None was not given. One file serves every command."""
         given = {name: value for name, value in flags.items() if value is not None}
+        # Kubernetes sets TIDEGATE_METRICS_PORT=tcp://… where a Service is named tidegate-metrics.
+        variables = {
+            name: value for name, value in EnvSettingsSource(cls)().items() if not str(value).startswith("tcp://")
+        }
         try:
-            return cls(**(_read(config) if config else {}) | EnvSettingsSource(cls)() | given)
+            return cls(**(_read(config) if config else {}) | variables | given)
         except ValidationError as error:
             raise TidegateError(f"Bad setting. {describe(error)}") from None
 

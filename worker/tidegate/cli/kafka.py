@@ -14,8 +14,9 @@ import typer
 from tidegate import logs
 from tidegate.cli.inputs import Input, InputFile
 from tidegate.cli.options import command
-from tidegate.errors import TidegateError
+from tidegate.errors import RecordError, TidegateError
 from tidegate.events import DeadLetter, Position, Reason
+from tidegate.files import Entry
 from tidegate.files.writers import printable
 from tidegate.post import Post
 from tidegate.settings import (
@@ -30,6 +31,7 @@ from tidegate.settings import (
 log = logging.getLogger(__name__)
 
 _DETAILS_SHOWN = 5
+_MAX_FEED_BYTES = 1_000_000
 
 
 @command(ModelSettings)
@@ -85,12 +87,19 @@ def feed(
     source = Input(file, settings)
     with Publisher(connect(settings, [settings.topic])) as publisher, source.entries() as entries:
         for entry in entries:
-            if source.note(entry, entry.decoded):
-                assert isinstance(entry.decoded, Post)
-                value = json.dumps(entry.record, ensure_ascii=False, separators=(",", ":"))
-                # A lone surrogate goes out as the JSON escape that it came in as.
-                publisher.send(settings.topic, entry.decoded.id.encode(), value.encode(errors="backslashreplace"))
+            value = _as_value(entry) if isinstance(entry.decoded, Post) else entry.decoded
+            if source.note(entry, value):
+                assert isinstance(entry.decoded, Post) and isinstance(value, bytes)
+                publisher.send(settings.topic, entry.decoded.id.encode(), value)
     return source.finish("published")
+
+
+def _as_value(entry: Entry) -> bytes | RecordError:
+    # A lone surrogate goes out as the JSON escape that it came in as.
+    value = json.dumps(entry.record, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+    if len(value) > _MAX_FEED_BYTES:
+        return RecordError("too_large", f"the record is over {_MAX_FEED_BYTES:,} bytes, which Kafka seldom takes")
+    return value
 
 
 def _bridge(url: str, settings: Settings) -> None:

@@ -16,7 +16,7 @@ from tidegate.settings import FileSettings, ModelSettings, Settings, SourceSetti
 from tidegate.sources import Decoded, conclude, texts_of
 
 # A row counts for this many characters more than it has, so that a group is about 512 short posts.
-_ROW_CHARS, _GROUP_CHARS = 160, 131_072
+_ROW_CHARS = 160
 
 
 @command(ModelSettings, FileSettings, SourceSettings)
@@ -29,14 +29,14 @@ def score(
     ] = None,
 ) -> None:
     """Label the posts of a file or of stdin, in order."""
-    from tidegate.scoring.moderator import Moderator
+    from tidegate.scoring.moderator import GROUP_CHARS, Moderator
 
     source = Input(file, settings)
     moderator = Moderator.from_settings(settings)
     writer = WRITERS[output_format or ("table" if sys.stdout.isatty() else "jsonl")]
     header, model, policy = writer.header, moderator.model, moderator.policy.id
     with source.entries(progress=not sys.stdout.isatty()) as entries:
-        groups = flow.take_what_waits(entries, _weight, _GROUP_CHARS)
+        groups = flow.take_what_waits(entries, _weight, GROUP_CHARS)
         for group, outcomes in flow.overlapped(groups, lambda group: moderator.submit(texts_of(_decoded(group)))):
             results, at = [], emit.now()
             for entry, ending in zip(group, conclude(_decoded(group), outcomes), strict=True):

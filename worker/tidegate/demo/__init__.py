@@ -86,6 +86,7 @@ class _Feed:
             self._producer.produce(_TOPICS.topic, json.dumps({"id": post_id, "text": next(self._texts)}), post_id)
 
     def collect(self, worker: "subprocess.Popen[bytes]") -> None:
+        self._producer.poll(0)
         if worker.poll() is not None:
             raise TidegateError("The demo's worker has ended.")
         for message in self._consumer.consume(1_000, 0.005):

@@ -44,7 +44,7 @@ def read(lines: Iterator[Line], usual_separator: str, settings: FileSettings, la
     columns = {field: at for field in _OBVIOUS if (at := _column(header.cells, field, chosen.get(field))) is not None}
     if label and (at := _column(header.cells, "label", label)) is not None:
         columns[label] = at
-    for number, cells in _split(chain(head[header.lines :], lines), header.separator):
+    for number, cells in _split(chain(head[header.lines :], lines), header.separator, len(header.cells)):
         if isinstance(cells, RecordError):
             yield number, cells
         elif any(map(str.strip, cells)) and cells != header.cells:
@@ -74,23 +74,30 @@ def _key(name: str) -> str:
 def _find_header(head: Sequence[Line], usual_separator: str, text_column: str | None) -> _Header:
     """The first line that names a text column. One that is a single word may be a title, so it comes last."""
     wanted = [_key(text_column)] if text_column else _OBVIOUS["text"].split()
-    found: list[_Header] = []
+    single: list[_Header] = []
+    widths_above: set[tuple[str, int]] = set()
     for index, (_, line) in enumerate(head):
-        for separator in (usual_separator, ",", ";", "\t", "|"):
-            cells = (
-                next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if isinstance(line, str) else []
-            )
-            if any(_key(cell) in wanted for cell in cells):
-                named = [cell for cell in cells if cell.strip()]
-                alone = len(named) == 1
-                if not alone and found and not any(_key(cell) in _OBVIOUS["id"].split() for cell in named):
-                    continue
-                header = _Header(index + 1, separator if len(cells) > 1 else _NO_SEPARATOR, cells)
-                if not alone:
-                    return header
-                found.append(header)
-    if found:
-        return max(found, key=lambda header: (-header.lines, len(header.cells)))
+        text = line if isinstance(line, str) else ""
+        separators = (usual_separator, ",", ";", "\t", "|")
+        readings = {each: next(csv.reader([text], delimiter=each, skipinitialspace=True)) for each in separators}
+        # Below a line that may be the header, "comment" is as likely to be a value as a name.
+        doubtful = not text_column and any((each, len(cells)) in widths_above for each, cells in readings.items())
+        for separator, cells in readings.items():
+            keys = [key for key in map(_key, cells) if key]
+            header = _Header(index + 1, separator if len(cells) > 1 else _NO_SEPARATOR, cells)
+            if len(keys) > 1:
+                widths_above.add((separator, len(cells)))
+            if not any(key in wanted for key in keys):
+                continue
+            if len(keys) == 1 and not doubtful:
+                single.append(header)
+            elif not (doubtful or single) or any(key in _OBVIOUS["id"].split() for key in keys):
+                return header
+    if single:
+        return max(single, key=lambda header: (-header.lines, len(header.cells)))
+    for number, line in head:
+        if isinstance(line, RecordError):
+            raise TidegateError(f"No header was found, and line {number} is {line}.")
     hint = f"No column is headed {text_column}" if text_column else "No header names a text column"
     raise TidegateError(
         f"{hint} in the first {_HEADER_LINES} lines. Set --text-column, or --format text for bare lines."
@@ -109,7 +116,7 @@ def _column(cells: list[str], field: str, chosen: str | None) -> int | None:
     return matches[0] if matches else None
 
 
-def _split(lines: Iterator[Line], separator: str) -> Iterator[tuple[int, list[str] | RecordError]]:
+def _split(lines: Iterator[Line], separator: str, width: int) -> Iterator[tuple[int, list[str] | RecordError]]:
     """A quote that never closes costs one row: the lines that it swallowed are read again."""
     again: deque[Line] = deque()
     taken: list[Line] = []
@@ -122,14 +129,22 @@ def _split(lines: Iterator[Line], separator: str) -> Iterator[tuple[int, list[st
     reader = csv.reader(feed(), delimiter=separator, strict=True, skipinitialspace=True)
     while True:
         taken.clear()
+        joined = False
         try:
             cells = next(reader, None)
+            # Either two stray quotes have joined whole rows, or one text looks just like rows.
+            if (
+                joined := separator == "\t"
+                and len(taken) > 1
+                and {str(line).count("\t") for _, line in taken} == {width - 1}
+            ):
+                raise csv.Error
         except csv.Error:
             number, line = taken[0]
             again.extendleft(reversed(taken[1:]))
             reader = csv.reader(feed(), delimiter=separator, strict=True, skipinitialspace=True)
             # Tab-separated and one-column files are often written with no quoting at all.
-            unquoted = separator in ("\t", _NO_SEPARATOR)
+            unquoted = separator in ("\t", _NO_SEPARATOR) and not joined
             yield (
                 number,
                 str(line).rstrip("\n").split(separator) if unquoted else invalid("a quote is left open or stray"),

@@ -52,6 +52,7 @@ class Batcher:
         self._schedule = Schedule[_Slot](batch_tokens, pad_to)
         self._changed = threading.Condition()
         self._closed = False
+        self._last_good: tuple[list[Window], int] | None = None
         self._busy_since: dict[int, float] = {}
         self._threads = [threading.Thread(target=self._serve, name="model", daemon=True) for _ in range(threads)]
         for thread in self._threads:
@@ -102,18 +103,24 @@ class Batcher:
             del self._busy_since[threading.get_ident()]
 
     def _run(self, windows: list[Window], width: int) -> Sequence[Logits | None]:
-        """Finds a window that breaks the model by halving its batch."""
+        """Finds a window that breaks the model by halving its batch. It is blamed only if it fails twice,
+        and the model still takes the last window that it did."""
+        try:
+            return list(self._infer(windows, width))
+        except Exception as error:
+            fault = " ".join(str(error).split())[:300]
+        if len(windows) > 1:
+            half = len(windows) // 2
+            return [*self._run(windows[:half], width), *self._run(windows[half:], width)]
+        if not (self._last_good and self._try(*self._last_good)):
+            raise ModelError(f"The model fails on any input: {fault}")
+        return self._try(windows, width) or [None]
+
+    def _try(self, windows: list[Window], width: int) -> list[Logits]:
         try:
             return list(self._infer(windows, width))
         except Exception:
-            if len(windows) > 1:
-                half = len(windows) // 2
-                return [*self._run(windows[:half], width), *self._run(windows[half:], width)]
-        try:
-            self._infer([windows[0][:1] * len(windows[0])], width)
-        except Exception as error:
-            raise ModelError(f"The model fails on any input: {' '.join(str(error).split())[:300]}") from error
-        return [None]
+            return []
 
     def _infer(self, windows: list[Window], width: int) -> Logits:
         started = self._clock()
@@ -122,6 +129,7 @@ class Batcher:
         logits = self._model(ids, np.array(lengths, np.int32))
         if not np.isfinite(logits).all():
             raise FloatingPointError("its output is not a number")
+        self._last_good = windows[:1], width
         _INFER_TIME.observe(self._clock() - started)
         metrics.BATCH_SIZE.observe(len(windows))
         _TEXT.inc(sum(lengths))

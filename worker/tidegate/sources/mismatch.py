@@ -2,14 +2,13 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from tidegate.errors import RecordError
 from tidegate.post import Post
 from tidegate.settings import SourceSettings
 from tidegate.sources import DECODERS, Decoded, decode_json
-from tidegate.sources.record import parse
+from tidegate.sources.record import parse_or_none
 
 log = logging.getLogger(__name__)
 
@@ -33,17 +32,9 @@ class Watch:
             self._refused.append(value)
         wrong = len(self._refused) >= max(SAMPLE_RECORDS, NEARLY_ALL * self._seen)
         if wrong and not self._warned:
-            log.error(advice(_parsed(self._refused), self._settings))
+            log.error(advice(list(filter(None, map(parse_or_none, self._refused))), self._settings))
         if wrong or self._seen == _RUN_RECORDS:
             self._seen, self._refused, self._warned = 0, [], wrong
-
-
-def _parsed(values: Sequence[bytes]) -> list[Any]:
-    records = []
-    for value in values:
-        with suppress(RecordError):
-            records.append(parse(value))
-    return records
 
 
 def advice(refused: Sequence[Any], settings: SourceSettings) -> str:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from tidegate.errors import RecordError
@@ -46,6 +47,11 @@ def parse(data: bytes | str) -> Any:
         raise RecordError("invalid_json", "the JSON is nested too deeply") from None
     except ValueError:
         raise RecordError("invalid_json", "a number has too many digits") from None
+
+
+def parse_or_none(data: bytes | None) -> Any:
+    with suppress(RecordError):
+        return parse(data or b"")
 
 
 def child(record: Json, key: str) -> Json:

@@ -15,6 +15,8 @@ def decode(record: Json, _: SourceSettings) -> Post | Skip:
     name = identifier(data.get("name"), "data.name")
     revision = None if isinstance(data.get("edited"), bool) else data.get("edited")
     author = None if data.get("author") in _GONE else data.get("author")
-    if data.get("body") in _GONE or data.get("selftext") in _GONE:
+    # An author can type "[deleted]" under a title that stays up, so a submission needs a second sign.
+    withdrawn = author is None or data.get("removed_by_category") or not data.get("title")
+    if data.get("body") in _GONE or (data.get("selftext") in _GONE and withdrawn):
         return deletion(name, revision, author)
     return post(name, texts(data, *_TEXTS), revision, author)

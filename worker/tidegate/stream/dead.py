@@ -78,9 +78,12 @@ def redrive(cluster: Cluster, settings: Settings, moderator: Moderator, reason: 
             built = outputs.build(items, outcomes, moderator, settings)
             for (metric, *_), amount in built.counts.items():
                 counts[metric] += amount
-            for message in built.messages:
-                if message[0] != settings.dead_topic:
-                    publisher.send(*message)
+            # Alerts first, since a second run would pass over a post that has its label.
+            for topic in (settings.alerts_topic, settings.labels_topic):
+                for message in built.messages:
+                    if message[0] == topic:
+                        publisher.send(*message)
+                publisher.flush()
     tally.update(
         {
             "labelled": counts[metrics.POSTS],

@@ -3,20 +3,18 @@
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from websockets.exceptions import InvalidStatus, InvalidURI, WebSocketException
 from websockets.sync.client import connect
 from websockets.typing import Subprotocol
 
-from tidegate.errors import RecordError, TidegateError
+from tidegate.errors import TidegateError
 from tidegate.events import MAX_RECORD_BYTES
 from tidegate.post import Post
 from tidegate.settings import KafkaSettings, SourceSettings
 from tidegate.sources import Skip, bluesky, decode_json
-from tidegate.sources.record import parse
+from tidegate.sources.record import parse_or_none
 from tidegate.stream.cluster import Cluster
 from tidegate.stream.publisher import Publisher
 from tidegate.stream.ranges import TopicReader
@@ -54,7 +52,7 @@ class Progress:
 
 def bridge(url: str, cluster: Cluster, settings: KafkaSettings, stop: threading.Event) -> int:
     """Publishes posts, edits and deletes until `stop`, keyed by post. Returns how many."""
-    by_partition = _resume(cluster, settings.topic)
+    by_partition = _resume(cluster, settings.topic, timed=not _is_2026(url))
     overall, published = Progress(), 0
     overall.cursor = _safe_start([progress.cursor for progress in by_partition.values() if progress.cursor])
     with Publisher(cluster) as publisher:
@@ -62,7 +60,7 @@ def bridge(url: str, cluster: Cluster, settings: KafkaSettings, stop: threading.
             if event is None:
                 publisher.flush()
                 continue
-            record = _parsed(event)
+            record = parse_or_none(event)
             cursor, decoded = bluesky.cursor(record), decode_json(record, _BLUESKY)
             if not overall.is_new(cursor, event) or isinstance(decoded, Skip):
                 continue
@@ -74,17 +72,15 @@ def bridge(url: str, cluster: Cluster, settings: KafkaSettings, stop: threading.
     return published
 
 
-def _parsed(event: bytes | None) -> Any:
-    with suppress(RecordError):
-        return parse(event or b"")
-
-
-def _resume(cluster: Cluster, topic: str) -> dict[int, Progress]:
+def _resume(cluster: Cluster, topic: str, timed: bool) -> dict[int, Progress]:
+    """A cursor of the other format means nothing to this server."""
     with TopicReader(cluster, topic) as reader:
         tails = {partition: offsets[-_TAIL_RECORDS:] for partition, offsets in reader.whole().items()}
         by_partition = {partition: Progress() for partition in tails}
         for record in reader.read(tails):
-            by_partition[record.partition].is_new(bluesky.cursor(_parsed(record.value)), record.value or b"")
+            cursor = bluesky.cursor(parse_or_none(record.value))
+            if cursor and (cursor > _MICROSECONDS) == timed:
+                by_partition[record.partition].is_new(cursor, record.value or b"")
     return by_partition
 
 
@@ -100,7 +96,7 @@ def _events(url: str, progress: Progress, stop: threading.Event) -> Iterator[byt
     wait_s, connected, host = _FIRST_RETRY_S, False, urlsplit(url).hostname
     while not stop.is_set():
         try:
-            protocols = [Subprotocol("xrpc.v1.json")] if "/xrpc/" in url else None
+            protocols = [Subprotocol("xrpc.v1.json")] if _is_2026(url) else None
             with connect(
                 _address(url, progress.cursor),
                 subprotocols=protocols,
@@ -136,7 +132,7 @@ def _events(url: str, progress: Progress, stop: threading.Event) -> Iterator[byt
 def _address(url: str, cursor: int | None) -> str:
     parts = urlsplit(url)
     query = parse_qsl(parts.query)
-    collections = "collections" if "/xrpc/" in parts.path else "wantedCollections"
+    collections = "collections" if _is_2026(url) else "wantedCollections"
     if collections not in dict(query):
         query.append((collections, bluesky.COLLECTION))
     if cursor:
@@ -145,3 +141,7 @@ def _address(url: str, cursor: int | None) -> str:
         # One before, since events can share a cursor and the server may start after it.
         query.append(("cursor", str(max(cursor - 1, int(given) if given.isdecimal() else 0))))
     return parts._replace(query=urlencode(query)).geturl()
+
+
+def _is_2026(url: str) -> bool:
+    return "/xrpc/" in urlsplit(url).path

@@ -10,9 +10,8 @@ from aiokafka import AIOKafkaProducer, errors
 
 from tidegate import metrics
 from tidegate.errors import BrokerError
-from tidegate.stream.records import Message, partition_of
+from tidegate.stream.records import BATCH_BYTES, Message, partition_of
 
-BATCH_BYTES = 65_536
 _DELIVER_TIME = metrics.STEP.labels("deliver")
 _ADVICE = {
     errors.MessageSizeTooLargeError: f"Raise its max.message.bytes to {2 * BATCH_BYTES} or more.",

@@ -6,6 +6,7 @@ from collections.abc import Callable, Coroutine, Iterator, Sequence
 from typing import Any
 
 from tidegate import metrics
+from tidegate.events import MAX_POST_CHARS
 from tidegate.scoring.moderator import GROUP_POSTS, Moderator
 from tidegate.settings import Settings
 from tidegate.sources import decode_record, texts_of
@@ -94,7 +95,8 @@ class Pipeline:
 
 
 def _size(record: Record) -> int:
-    return len(record.value or b"")
+    """No record costs more work than the longest post, so one alone never uses up the room."""
+    return min(len(record.value or b""), MAX_POST_CHARS)
 
 
 def _chunks(records: Sequence[Record]) -> Iterator[Sequence[Record]]:

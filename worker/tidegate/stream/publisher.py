@@ -10,10 +10,10 @@ from kafka.errors import KafkaError
 from tidegate.errors import BrokerError
 from tidegate.events import MAX_RECORD_BYTES
 from tidegate.stream.cluster import Cluster
+from tidegate.stream.records import BATCH_BYTES
 
 _MAX_UNACKNOWLEDGED = 20_000
 _MAX_UNACKNOWLEDGED_BYTES = 16_000_000
-_BATCH_BYTES = 65_536
 
 
 class Publisher:
@@ -25,7 +25,7 @@ class Publisher:
             enable_idempotence=True,
             allow_auto_create_topics=cluster.embedded,
             compression_type="lz4",
-            batch_size=_BATCH_BYTES,
+            batch_size=BATCH_BYTES,
             linger_ms=5,
             max_request_size=2 * MAX_RECORD_BYTES,
             delivery_timeout_ms=60_000,

@@ -6,6 +6,8 @@ from aiokafka.partitioner import murmur2
 
 from tidegate.sources import Decoded
 
+BATCH_BYTES = 65_536
+
 
 class Record(Protocol):
     """A consumer record of either client library."""

@@ -159,19 +159,19 @@ class Normaliser:
     def _repair_words(self, draft: Draft) -> None:
         disguised = held_back = False
 
-        def repair(match: re.Match[str]) -> str:
+        def repair(match: re.Match[str], amid_disguises: bool = False) -> str:
             nonlocal disguised, held_back
             word = _STRETCH.sub(r"\1\1\1", match[0]) if len(match[0]) > _MAX_WORD_CHARS else match[0]
             if len(word) > _MAX_WORD_CHARS:
                 return _BREAK.sub(" ", word)
-            repaired = self._repair(word, False)
+            repaired = self._repair(word, amid_disguises)
             held_back |= repaired == word
             disguised |= repaired.isalpha() and _INNER_SYMBOL.search(word) is not None
             return repaired
 
         draft.rewrite(_ODD_WORD, repair)
         if disguised and held_back:
-            draft.rewrite(_ODD_WORD, lambda match: self._repair(match[0], True))
+            draft.rewrite(_ODD_WORD, lambda match: repair(match, True))
 
     def _repair_word(self, word: str, amid_disguises: bool) -> str:
         """`a55` is a road or a flight, unless another word of the post is plainly in disguise."""
