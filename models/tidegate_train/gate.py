@@ -13,6 +13,7 @@ from tidegate.scoring.batcher import Window
 
 _WIDTH = 64
 _EPOCHS = 6
+_MIN_STEPS = 300
 _BATCH = 512
 
 
@@ -36,7 +37,8 @@ def train(words: Tensor, windows: Sequence[Window], taught: Tensor, seed: int, f
     """`words` are the frozen word embeddings, and `taught` the transformer's class logits for each window."""
     torch.manual_seed(seed)
     gate, rows = _Gate(words.detach()), [torch.tensor(window) for window in windows]
-    plan = [batch for _ in range(_EPOCHS) for batch in torch.randperm(len(rows)).split(_BATCH)]
+    epochs = max(_EPOCHS, _MIN_STEPS * _BATCH // max(len(rows), _BATCH))
+    plan = [batch for _ in range(epochs) for batch in torch.randperm(len(rows)).split(_BATCH)]
     optimiser = torch.optim.AdamW(gate.parameters(), weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, len(plan) + 1, pct_start=0.1)
     for batch in plan:

@@ -101,6 +101,14 @@ class _Graph:
         return self._add_and_norm(f"{name}.down", layer.down_norm, self._linear(f"{name}.down", inner), states)
 
     def _linear(self, name: str, inputs: str) -> str:
+        linear, result = self._linears[name], self._rounded_linear(name, inputs)
+        if not linear.outliers.size:
+            return result
+        outliers = self._op("Gather", inputs, self._constant(f"{name}.outliers", linear.outliers), axis=2)
+        weight = self._narrow(self._constant(f"{name}.outlier_weight", linear.outlier_weight))
+        return self._op("Add", result, self._op("MatMul", outliers, weight))
+
+    def _rounded_linear(self, name: str, inputs: str) -> str:
         linear = self._linears[name]
         steps, weight, scale, bias = (
             self._constant(f"{name}.{part}", getattr(linear, part))

@@ -14,17 +14,22 @@ from tidegate_train.network import Network
 _WEIGHT_LEVELS = 63
 _DAMPING = 0.01
 _BLOCK = 128
+_SMOOTHING = 0.6
+_OUTLIER_TIMES = 3
 
 
 @dataclass(frozen=True)
 class QuantisedLinear:
-    """`y = (round(x * steps) + zero, clipped to a byte, - zero) @ weight * weight_scale + bias`."""
+    """`y = (round(x * steps) + zero, clipped to a byte, - zero) @ weight * weight_scale + bias`,
+    plus `x[outliers] @ outlier_weight`, which stays in floats."""
 
     steps: NDArray[np.float32]
     zero: int
     weight: NDArray[np.int8]
     weight_scale: NDArray[np.float32]
     bias: NDArray[np.float32]
+    outliers: NDArray[np.int64]
+    outlier_weight: NDArray[np.float32]
 
 
 class Inputs:
@@ -63,13 +68,15 @@ def quantise(network: Network, batches: Iterable[tuple[Tensor, Tensor]]) -> dict
 
 
 def _quantise_linear(linear: nn.Linear, inputs: Inputs) -> QuantisedLinear:
-    """A few channels hold outliers that clipping would destroy. As in SmoothQuant (Xiao et al. 2023),
-    each channel gets its own step size, and the weights make up the difference."""
+    """Clipping would destroy the channels that reach far. As in SmoothQuant (Xiao et al. 2023), each gets
+    its own step size, and the weights make up the difference. The odd one far past the rest is left out."""
     reach = inputs.high.maximum(-inputs.low).clamp(min=1e-3)
-    shrink = (reach / linear.weight.square().mean(0).sqrt().clamp(min=1e-5)).sqrt()
-    low, high = (inputs.low / shrink).min(), (inputs.high / shrink).max()
+    strength = linear.weight.square().mean(0).sqrt().clamp(min=1e-5)
+    usual = reach * strength <= _OUTLIER_TIMES * (reach * strength).quantile(0.98)
+    shrink = reach**_SMOOTHING / strength ** (1 - _SMOOTHING)
+    low, high = (inputs.low / shrink)[usual].min(), (inputs.high / shrink)[usual].max()
     steps = 255 / (high - low) / shrink
-    weight = (linear.weight / steps).T
+    weight, steps = (linear.weight * usual / steps).T, steps * usual
     scale = weight.abs().amax(0).clamp(min=1e-12) / _WEIGHT_LEVELS
     rounded = _round_with_feedback(weight / scale, inputs.products * steps * steps[:, None])
     return QuantisedLinear(
@@ -78,6 +85,8 @@ def _quantise_linear(linear: nn.Linear, inputs: Inputs) -> QuantisedLinear:
         rounded.to(torch.int8).contiguous().numpy(),
         scale.numpy(),
         linear.bias.detach().numpy(),
+        np.flatnonzero(~usual.numpy()),
+        linear.weight[:, ~usual].T.contiguous().numpy(),
     )
 
 

@@ -1,6 +1,7 @@
 """A bundle's thresholds, chosen on validation posts."""
 
 import logging
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -54,15 +55,17 @@ def choose_gate(
     corpus = np.array([row.corpus for row in rows])
     ordinary = risks[np.isin(corpus, ORDINARY)]
     bars = {"the pass rate": float(np.quantile(ordinary, 1 - pass_rate))}
-    for name in np.unique(corpus):
-        for label, misses in _GATE_MISSES.items():
-            flagged = risks[(corpus == name) & (labels == LABELS.index(label))]
-            if len(flagged) >= _ENOUGH_POSTS:
-                bars[f"{label} in {name}"] = float(np.quantile(flagged, misses))
+    for label, misses in _GATE_MISSES.items():
+        flagged = labels == LABELS.index(label)
+        groups = {name: flagged & (corpus == name) for name in np.unique(corpus)}
+        groups = {name: group for name, group in groups.items() if group.sum() >= _ENOUGH_POSTS}
+        for name, group in (groups | {"all corpora": flagged}).items():
+            if group.any():
+                bars[f"{label} in {name}"] = float(np.quantile(risks[group], misses, method="nearest"))
     reason = min(bars, key=bars.__getitem__)
     passed = 100 * np.mean(ordinary >= bars[reason])
     log.info("The gate's threshold is set by %s, and passes %.1f%% of ordinary posts", reason, passed)
-    return round(bars[reason], 5)
+    return math.floor(bars[reason] * 1e5) / 1e5
 
 
 def _probabilities(logits: Sequence[Logits]) -> Probabilities:

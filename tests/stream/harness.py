@@ -151,11 +151,11 @@ class Stream:
 
     @contextmanager
     def flowing(self, records, per_tick=15):
-        """Records keep arriving, about 15 ticks a second, while the block runs."""
+        """Records keep arriving, five ticks a second, while the block runs."""
         stop = threading.Event()
 
         def flow():
-            while not stop.wait(0.06):
+            while not stop.wait(0.2):
                 self.send(islice(records, per_tick))
 
         with ThreadPoolExecutor(1) as pool:

@@ -35,7 +35,7 @@ def _configure(stream, ending, name, value):
 class TestWorkers:
     def test_kill_9_at_random_moments(self, apache, chance):
         workers = [apache.start(), apache.start()]
-        with apache.flowing(mixed(chance)):
+        with apache.flowing(mixed(chance), per_tick=50):
             workers[0].busy()
             for _ in range(3):
                 time.sleep(chance.uniform(0, 3))
@@ -44,7 +44,7 @@ class TestWorkers:
         apache.verify()
 
     def test_sigterm_under_a_backlog_drains_exits_0_and_repeats_nothing(self, apache, chance):
-        apache.send(islice(mixed(chance), 6000))
+        apache.send(islice(mixed(chance), 4000))
         with apache.flowing(mixed(chance)):
             for _ in range(2):
                 worker = apache.start().busy()

@@ -10,6 +10,7 @@ from tidegate.errors import TidegateError
 
 # Their debug and info lines can quote records.
 _LIBRARY_LEVEL = logging.WARNING
+_REPEAT_AFTER_S = 10
 # These warn of each retry. Their lasting faults reach Tidegate as exceptions.
 _NOISY = {
     "aiokafka.consumer.group_coordinator": logging.ERROR,
@@ -56,9 +57,26 @@ class _Stderr(logging.Handler):
         sys.stderr.write(self.format(record) + "\n")
 
 
+class _Once(logging.Filter):
+    """While Kafka is down, its client says so many times a second."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown_at: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if not record.name.startswith("aiokafka"):
+            return True
+        place = record.pathname, record.lineno
+        if is_due := record.created - self._shown_at.get(place, 0) > _REPEAT_AFTER_S:
+            self._shown_at[place] = record.created
+        return is_due
+
+
 def configure(level: str = "info", *, service: bool = False) -> None:
     """A service logs JSON when it is not on a terminal."""
     handler = _Stderr()
+    handler.addFilter(_Once())
     handler.setFormatter(_Json() if service and not sys.stderr.isatty() else _Text())
     logging.basicConfig(level=_LIBRARY_LEVEL, handlers=[handler], force=True)
     logging.captureWarnings(True)

@@ -15,7 +15,7 @@ from tidegate.errors import BrokerError
 from tidegate.settings import KafkaSettings
 from tidegate.stream.security import security_options
 
-_TIMEOUT_S = 8
+_TIMEOUT_S = 20
 _CREATE_TOPICS = 19
 _TOPIC_NOT_AUTHORISED = errors.TopicAuthorizationFailedError.errno
 

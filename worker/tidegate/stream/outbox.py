@@ -11,7 +11,9 @@ from aiokafka import AIOKafkaProducer, errors
 from tidegate import metrics
 from tidegate.errors import BrokerError
 from tidegate.stream.records import BATCH_BYTES, Message, partition_of
+from tidegate.stream.transport import retry_for_ever
 
+_GONE_AFTER_S = 5
 _DELIVER_TIME = metrics.STEP.labels("deliver")
 _ADVICE = {
     errors.MessageSizeTooLargeError: f"Raise its max.message.bytes to {2 * BATCH_BYTES} or more.",
@@ -27,6 +29,7 @@ class Outbox:
         self._producer = AIOKafkaProducer(
             **options, enable_idempotence=True, compression_type="lz4", max_batch_size=BATCH_BYTES
         )
+        retry_for_ever(self._producer)
         self._waiting: list[Message] = []
         self._acknowledged: asyncio.Future[None] = asyncio.Future()
         self._wake = asyncio.Event()
@@ -67,9 +70,13 @@ class Outbox:
             by_partition = defaultdict(list)
             for message in messages:
                 by_partition[partition_of(message[1], count)].append(message)
-            await asyncio.gather(*(self._send_partition(topic, *entry) for entry in by_partition.items()))
+            sending = asyncio.gather(*(self._send_partition(topic, *entry) for entry in by_partition.items()))
+            while not (await asyncio.wait([sending], timeout=_GONE_AFTER_S))[0]:
+                if self._producer.client.cluster.partitions_for_topic(topic) is None:
+                    raise errors.UnknownTopicOrPartitionError
+            sending.result()
         except errors.KafkaError as error:
-            advice = _ADVICE.get(type(error), "Check that it exists and has a leader.")
+            advice = _ADVICE.get(type(error), "Check that it exists, with `tidegate topics`.")
             raise BrokerError(f"Kafka refused a write to {topic} ({type(error).__name__}). {advice}") from None
 
     async def _send_partition(self, topic: str, partition: int, messages: list[Message]) -> None:

@@ -5,12 +5,13 @@ Faust is given one event per fetch, not per record, and never commits: the ledge
 
 import asyncio
 import logging
+import math
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import faust
-from aiokafka import AIOKafkaConsumer, TopicPartition, errors
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from faust.app.base import BootStrategy
 from faust.transport.drivers import aiokafka as driver
@@ -126,6 +127,11 @@ def _position(consumer: AIOKafkaConsumer, place: TopicPartition) -> int | None:
         return None
     state = consumer._subscription.subscription.assignment.state_value(place)
     return state.position if state.has_valid_position else None
+
+
+def retry_for_ever(producer: AIOKafkaProducer) -> None:
+    """It would give up on a partition that has no leader for a while, as when its broker restarts."""
+    producer._message_accumulator._batch_ttl = math.inf
 
 
 def refusal(what: str, error: errors.KafkaError) -> BrokerError:
