@@ -1,13 +1,14 @@
 """One Apache Kafka broker on loopback, from jars that Maven fetches."""
 
 import hashlib
+import random
 import shutil
 import socket
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -18,6 +19,7 @@ from confluent_kafka.cimpl import NewTopic
 _POM = Path(__file__).parent / "kafka" / "pom.xml"
 _JARS = Path(__file__).parent.parent / ".kafka" / hashlib.sha256(_POM.read_bytes()).hexdigest()[:8]
 _COPY = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+_PORTS = iter(random.sample(range(12_000, 32_000), 20_000))
 _START_S = 120
 _CLUSTER_ID = "tidegate0loopback0000A"
 
@@ -30,8 +32,11 @@ def missing_tools() -> str | None:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return int(server.getsockname()[1])
+    """Below the range that outgoing connections take theirs from, so that none can take it meanwhile."""
+    for port in _PORTS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise RuntimeError("No port is free.")
 
 
 def _java() -> list[str]:

@@ -8,6 +8,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 from tests.helpers import HATE, KIND, tidegate
 from tidegate.errors import TidegateError
 from tidegate.post import Verdict
+from tidegate.scoring.bundle import Bundle
 from tidegate.settings import Settings
 from tidegate_train import evaluation
 from tidegate_train.corpora.example import Example, Votes
@@ -51,10 +52,11 @@ def test_a_span_matches_at_half_of_the_union():
 
 
 def test_the_report_has_every_section_that_the_data_allows_in_json_and_one_page(student, data, tmp_path):
-    done = tidegate("eval", "--model", student, "--data", data, "--output", tmp_path)
+    done = tidegate("eval", "--model", student, "--data", data, "--output", tmp_path, "--record")
     report, page = json.loads(done.stdout), (tmp_path / "report.html").read_text("utf-8")
     assert report == json.loads((tmp_path / "report.json").read_bytes())
     assert report["sections"].keys() == evaluation.SECTIONS.keys() - {"languages"}
+    assert Bundle.open(student).manifest.scores["sections"] == report["sections"]
     assert "Get it from" in report["skipped"]["languages"]
     assert report["sections"]["hatexplain"]["macro-F1"]["value"] > 0.95
     assert report["sections"]["rationales"]["token F1, emitted spans"]["value"] > 0.95

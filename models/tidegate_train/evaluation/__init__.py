@@ -8,6 +8,7 @@ import numpy as np
 
 from tidegate.errors import TidegateError
 from tidegate.events import LABELS
+from tidegate.scoring.bundle import Bundle
 from tidegate.settings import Settings
 from tidegate_train.corpora import own
 from tidegate_train.evaluation import accuracy, alarms, page, rationales, robustness, shortcuts
@@ -86,6 +87,13 @@ def save(report: Report, folder: Path) -> Path:
     (folder / "report.json").write_text(report.model_dump_json(indent=1) + "\n", "utf-8")
     (folder / "report.html").write_text(page.render(report), "utf-8")
     return folder / "report.html"
+
+
+def record(report: Report, settings: Settings) -> None:
+    """Scores are no part of a bundle's id."""
+    bundle = Bundle.open(settings.model)
+    scores = report.model_dump(include={"policy", "posts", "sections"})
+    Bundle.write(bundle.folder, bundle.manifest.model_copy(update={"scores": scores}))
 
 
 def _report(bench: Bench, posts: str) -> Report:

@@ -50,6 +50,7 @@ def evaluate(
     only: Annotated[str, typer.Option(help="Sections to run, such as hatexplain,hatecheck. Default: all.")] = "",
     split: Annotated[Literal["test", "validation"], typer.Option(help="Tune only on validation.")] = "test",
     output: Annotated[Path | None, typer.Option(help="A folder for report.json and report.html.")] = None,
+    record: Annotated[bool, typer.Option("--record", help="Keep the scores in the bundle's manifest.")] = False,
 ) -> None:
     """Score a bundle as it is served, on public corpora or on your own labelled file. Prints JSON."""
     with _extra():
@@ -59,6 +60,8 @@ def evaluate(
         report = evaluation.of_file(settings, file, label_column, labels)
     else:
         report = evaluation.of_corpora(settings, split, only)
+    if record:
+        evaluation.record(report, settings)
     if output:
         log.info("Wrote %s", evaluation.save(report, output))
     print(report.model_dump_json(indent=1))
