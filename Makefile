@@ -10,8 +10,9 @@ demo: .venv/base
 
 install: .venv/extras
 
+# Much of the time goes in waiting for brokers and workers.
 test: install
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

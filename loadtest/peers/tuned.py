@@ -23,6 +23,7 @@ from tidegate.scoring.gate import softmax
 from tidegate.scoring.runtime import CPU, Runtime
 
 _POLL_POSTS = 512
+_BATCH_TOKENS = 160  # Quicker for this model than Tidegate's own budget.
 
 
 def build(folder: Path, texts: Sequence[str]) -> None:
@@ -70,7 +71,7 @@ def main(brokers: str, topic: str, threads: int, folder: Path) -> None:
         by_length: defaultdict[int, list[Any]] = defaultdict(list)
         for post, encoding in zip(posts, tokenizer.encode_batch_fast([post["text"] for post in posts]), strict=True):
             by_length[len(encoding)].append((post["id"], encoding.ids))
-        sizes = {length: max(1, CPU.batch_tokens // length) for length in by_length}
+        sizes = {length: max(1, _BATCH_TOKENS // length) for length in by_length}
         batches = (
             alike[at : at + sizes[length]]
             for length, alike in by_length.items()

@@ -55,7 +55,7 @@ class Worker:
         self._app = App(settings.group, settings.topic, cluster.options | _tuning(settings, cluster), self._fail)
         self._app.agent(self._app.posts, name="moderate")(self._agent)
         self._app.on_partitions_revoked.connect(self._on_revoked)
-        self._app.on_partitions_assigned.connect(self._on_assigned)
+        self._app.on_partitions_assigned.connect(self._on_assigned)  # type: ignore[arg-type]
         self._ended: asyncio.Future[None] = asyncio.Future()
         self._tasks: set[asyncio.Task[None]] = set()
         self._committing = asyncio.Lock()
@@ -140,7 +140,7 @@ class Worker:
             await self._pipeline.drain(epoch.ledger)
             await self._commit(epoch)
 
-    async def _on_assigned(self, _: Any, assigned: Any, /, *__: Any, **___: Any) -> None:
+    async def _on_assigned(self, _: App, assigned: set[Any], **__: Any) -> None:
         self._joined = True
         metrics.REBALANCES.inc()
         numbers = ", ".join(map(str, sorted(place.partition for place in assigned))) or "none"
