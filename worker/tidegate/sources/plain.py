@@ -1,5 +1,6 @@
 """`{"id", "text"}`, or any other JSON object through the field mapping in the settings."""
 
+from functools import cache
 from typing import Any
 
 from tidegate.post import Post
@@ -15,12 +16,17 @@ def decode(record: Json, settings: SourceSettings) -> Post:
         raise invalid(f"{settings.deleted_field} is {kind_of(deleted)}, not true or false")
     if deleted:
         return deletion(post_id, revision, author)
-    paths = [path.strip() for path in settings.text_field.split(",")]
+    paths = _paths(settings.text_field)
     decoded = post(post_id, texts(record, *paths), revision, author)
     # Null text is an empty post. No such key at all means a wrong mapping, which must not pass for one.
     if not decoded.fields and not any(_holds(record, path) for path in paths):
         raise invalid(f"{settings.text_field} is missing")
     return decoded
+
+
+@cache
+def _paths(text_field: str) -> list[str]:
+    return [path.strip() for path in text_field.split(",")]
 
 
 def _holds(record: Json, path: str) -> bool:

@@ -63,6 +63,8 @@ def child(record: Json, key: str) -> Json:
 
 def at(record: Any, path: str) -> Any:
     """The value at a dotted path, or None."""
+    if "." not in path:
+        return record.get(path) if isinstance(record, dict) else None
     for key in path.split("."):
         record = record.get(key) if isinstance(record, dict) else None
     return record
