@@ -1,4 +1,4 @@
-"""Every use of Faust's and aiokafka's private hooks. Each says why it is needed.
+"""The private hooks of Faust and aiokafka that the worker runs on. Each says why it is needed.
 
 Faust is given one event per fetch, not per record, and never commits: the ledger decides that.
 """
