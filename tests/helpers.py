@@ -6,6 +6,10 @@ import time
 from importlib.resources import files
 from pathlib import Path
 
+from tidegate.policy import Policy
+
+PATIENCE_S = int(os.environ.get("PATIENCE_S", 120))
+POLICY = Policy(0.7, gate=True)
 ROOT = Path(__file__).parent.parent
 TIDEGATE = [sys.executable, "-m", "tidegate"]
 FEED = [json.loads(line)["text"] for line in files("tidegate.demo").joinpath("feed.jsonl").read_bytes().splitlines()]
@@ -30,7 +34,7 @@ def json_lines(text):
     return [json.loads(line) for line in text.split("\n") if line]
 
 
-def until(condition, what, patience_s=120):
+def until(condition, what, patience_s=PATIENCE_S):
     """Waits for a state. The patience is for a hang, and is no measure of speed."""
     deadline = time.monotonic() + patience_s
     while not (value := condition()):

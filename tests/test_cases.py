@@ -26,6 +26,6 @@ def test_case(moderator, source, case):
     if isinstance(case["expect"], str):
         assert isinstance(ending, {"skip": Skip, "dead": RecordError}[case["expect"]])
     else:
-        event = emit.label(decoded, ending, moderator.model, moderator.policy.id, None, emit.now())
+        event = emit.label(decoded, ending, moderator.model, moderator.policy, None, emit.now())
         LabelEvent.model_validate(event, extra="forbid")
         assert {name: event[name] for name in case["expect"]} == case["expect"]

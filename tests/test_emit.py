@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from tests.helpers import HATE, KIND
+from tests.helpers import HATE, KIND, POLICY
 from tidegate import emit
+from tidegate.policy import Policy
 from tidegate.post import Post, Verdict
 from tidegate.settings import SourceSettings
 from tidegate.sources import decode_record
@@ -11,7 +12,7 @@ from tidegate.sources import decode_record
 POST = Post("1", {"text": "a"}, "r1", "7")
 
 
-def _event_id(post=POST, model="m", policy="p", source=None, at="now"):
+def _event_id(post=POST, model="m", policy=POLICY, source=None, at="now"):
     return emit.label(post, Verdict("empty"), model, policy, source, at)["event_id"]
 
 
@@ -24,7 +25,7 @@ def test_event_id_follows_id_revision_content_model_and_policy():
     ids = [
         _event_id(),
         _event_id(model="n"),
-        _event_id(policy="q"),
+        _event_id(policy=Policy(0.8, gate=True)),
         *(_event_id(POST._replace(**c)) for c in changes),
     ]
     assert len(set(ids)) == len(ids)
@@ -32,7 +33,7 @@ def test_event_id_follows_id_revision_content_model_and_policy():
 
 def _marked(moderator, record, source, originals):
     post = decode_record(None, json.dumps(record).encode(), SourceSettings(source=source))
-    event = emit.label(post, moderator.moderate([post.text])[0], "m", "p", None, emit.now())
+    event = emit.label(post, moderator.moderate([post.text])[0], "m", POLICY, None, emit.now())
     return [(span["field"], originals[span["field"]][span["start"] : span["end"]]) for span in event["spans"]]
 
 
@@ -52,5 +53,5 @@ def test_spans_of_html_point_into_the_html(moderator, word):
 
 def test_a_label_holds_no_text(moderator):
     for text in (HATE, KIND):
-        event = emit.label(Post("1", {"text": text}), moderator.moderate([text])[0], "m", "p", None, emit.now())
+        event = emit.label(Post("1", {"text": text}), moderator.moderate([text])[0], "m", POLICY, None, emit.now())
         assert not [word for word in text.split() if len(word) > 4 and word in json.dumps(event)]

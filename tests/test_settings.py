@@ -44,12 +44,25 @@ def test_a_file_as_an_editor_saves_it_is_read(config):
         ("threads = 0", "threads: Input should be greater"),
         ("alert_threshold = 90", "alert_threshold"),
         ('device = "tpu"', "'auto', 'cpu' or 'cuda'"),
+        ("[target_thresholds]\nreligon = 0.5", "religon.*'religion'"),
+        ("[target_thresholds]\nrace = 50", "target_thresholds.race"),
+        ("trusted_author = ['7']", "Did you mean trusted_authors"),
+        ("trusted_authors = [1.5]", "trusted_authors.0"),
         ("threads =", "not valid TOML"),
     ],
 )
 def test_a_bad_file_names_its_fault(config, text, message):
     with pytest.raises(TidegateError, match=message):
         Settings.load(config(text))
+
+
+def test_a_policy_reads_the_same_from_a_file_a_variable_and_a_flag(config, monkeypatch):
+    filed = Settings.load(config('trusted_authors = [7, "a b"]\n[target_thresholds]\nRace = 0.6\norigin = 0.9'))
+    assert (filed.trusted_authors, filed.target_thresholds) == (["7", "a b"], {"race": 0.6, "origin": 0.9})
+    assert Settings.load(None, trusted_authors="7, a b", target_thresholds="race=0.6, origin=0.9") == filed
+    monkeypatch.setenv("TIDEGATE_TRUSTED_AUTHORS", "7,a b")
+    monkeypatch.setenv("TIDEGATE_TARGET_THRESHOLDS", "race=0.6,origin=0.9")
+    assert Settings.load(None) == filed
 
 
 def test_variables_that_kubernetes_injects_break_nothing(monkeypatch):

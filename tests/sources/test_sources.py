@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.helpers import HATE, KIND, ROOT, json_lines
+from tests.helpers import HATE, KIND, POLICY, ROOT, json_lines
 from tidegate import emit
 from tidegate.errors import RecordError
 from tidegate.events import LabelEvent
@@ -47,7 +47,9 @@ def test_any_damage_to_a_record_ends_in_a_valid_event_a_skip_or_an_error(source,
     parent[key] = data.draw(JSON)
     decoded = _decode(holder[0], source)
     if isinstance(decoded, Post):
-        LabelEvent.model_validate_json(orjson.dumps(emit.label(decoded, Verdict("empty"), "m", "p", None, emit.now())))
+        LabelEvent.model_validate_json(
+            orjson.dumps(emit.label(decoded, Verdict("empty"), "m", POLICY, None, emit.now()))
+        )
     else:
         assert isinstance(decoded, Skip | RecordError)
 

@@ -23,20 +23,25 @@ from tests.stream.checker import check
 
 PARTITIONS = 4
 _NOT_OURS = {"APP_VERSION": "1.2.3", "BROKER_URL": "redis://127.0.0.1"}
-_ENDINGS = ("", ".labels", ".alerts", ".dead")
+_ENDINGS = ("", ".labels", ".alerts", ".dead", ".incidents", ".reviews")
 
 
 def faulty(fault):
     return [sys.executable, str(ROOT / "tests" / "stream" / "faulty.py"), fault]
 
 
+def done(futures):
+    for future in futures.values():
+        future.result()
+
+
 class Worker:
-    def __init__(self, command, log_file):
+    def __init__(self, command, log_file, variables=_NOT_OURS):
         self.port = free_port()
         self._log_file = log_file
         with log_file.open("wb") as log:
             self.process = subprocess.Popen(
-                [*map(str, command), "--metrics-port", str(self.port)], stderr=log, env=os.environ | _NOT_OURS
+                [*map(str, command), "--metrics-port", str(self.port)], stderr=log, env=os.environ | variables
             )
 
     def get(self, path):
@@ -56,6 +61,7 @@ class Worker:
         return self
 
     def metric(self, name, **labels):
+        assert self.process.poll() in (None, -9), self.log()
         samples = (
             sample for family in text_string_to_metric_families(self.get("/metrics")[1]) for sample in family.samples
         )
@@ -133,7 +139,7 @@ class Stream:
     def command(self, name, *flags, **options):
         return tidegate(name, *self.flags, *flags, **options)
 
-    def send(self, records, producer=None):
+    def send(self, records, producer=None, time_of=None):
         producer, before, records = (
             self._producer if producer is None else producer,
             len(self.sent),
@@ -145,7 +151,8 @@ class Stream:
                 assert not error, error
                 self.sent[message.partition(), message.offset()] = record
 
-            producer.produce(self.topic, record.value, record.key, on_delivery=acknowledged)
+            stamp = {"timestamp": int(1000 * time_of(record))} if time_of else {}
+            producer.produce(self.topic, record.value, record.key, on_delivery=acknowledged, **stamp)
         producer.flush(120)
         assert len(self.sent) == before + len(records)
 

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.helpers import POLICY
 from tests.stream.checker import Sent, check
 from tidegate import emit
 from tidegate.post import Post, Verdict
@@ -9,7 +10,7 @@ SENT = {(0, offset): Sent(b"a", b"", "label") for offset in (0, 1)}
 
 def _label(offset, **changes):
     source = {"topic": "t", "partition": 0, "offset": offset}
-    return emit.label(Post("a", {}, str(offset)), Verdict("empty"), "m", "p", source, emit.now()) | changes
+    return emit.label(Post("a", {}, str(offset)), Verdict("empty"), "m", POLICY, source, emit.now()) | changes
 
 
 def test_repeats_are_counted():

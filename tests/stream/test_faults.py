@@ -13,19 +13,14 @@ from loadtest.broker import create_topics
 from tests.helpers import FEED, HATE, KIND, until
 from tests.stream.checker import Sent
 from tests.stream.faulty import POISON
-from tests.stream.harness import PARTITIONS, faulty
+from tests.stream.harness import done, PARTITIONS, faulty
 from tests.stream.traffic import mixed, post
 from tidegate.events import MAX_POST_CHARS, MAX_RECORD_BYTES
 
 
-def _wait(futures):
-    for future in futures.values():
-        future.result()
-
-
 def _configure(stream, ending, name, value):
     entry = ConfigEntry(name, str(value), incremental_operation=AlterConfigOpType.SET)
-    _wait(
+    done(
         stream.admin.incremental_alter_configs(
             [ConfigResource("topic", stream.topic + ending, incremental_configs=[entry])]
         )
@@ -88,7 +83,7 @@ class TestWorkers:
         worker = apache.start()
         with apache.flowing(mixed(chance)):
             worker.busy()
-            _wait(apache.admin.create_partitions([NewPartitions(apache.topic, PARTITIONS + 2)]))
+            done(apache.admin.create_partitions([NewPartitions(apache.topic, PARTITIONS + 2)]))
             until(lambda: max(apache.sent.copy())[0] == PARTITIONS + 1, "the new partitions have records")
         assert apache.verify() == 0
 
@@ -168,7 +163,7 @@ class TestBroker:
         apache.send([post(number, KIND) for number in range(100)])
         worker = apache.start()
         apache.settle()
-        _wait(apache.admin.delete_topics([f"{apache.topic}.alerts"]))
+        done(apache.admin.delete_topics([f"{apache.topic}.alerts"]))
         apache.send(islice(mixed(chance), 500))
         assert f"refused a write to {apache.topic}.alerts" in worker.last_error()
         create_topics(kafka.address, {f"{apache.topic}.alerts": {}}, 1)
@@ -215,7 +210,7 @@ class TestLog:
         first.terminate()
         read = len(stream.sent)
         stream.send(islice(records, 400))
-        _wait(stream.admin.delete_records([TopicPartition(stream.topic, 0, read + lost)]))
+        done(stream.admin.delete_records([TopicPartition(stream.topic, 0, read + lost)]))
         for offset in range(read, read + lost):
             del stream.sent[0, offset]
         worker = stream.start()

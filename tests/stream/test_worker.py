@@ -36,7 +36,7 @@ def test_every_record_ends_as_a_label_a_counted_skip_or_a_dead_letter(stream, ch
 def test_commands_carry_a_file_to_labels_that_match_the_python_interface(stream, tmp_path, moderator):
     file = tmp_path / "posts.csv"
     file.write_text(f'ID;Text\n1;{KIND}\n2;{HATE}\n;no id\n3;"café, 😀"\n', "utf-8-sig")
-    assert stream.command("topics").stdout.count("partitions: 4") == 4
+    assert stream.command("topics").stdout.count("partitions: 4") == 6
     fed = stream.command("feed", file)
     assert (fed.returncode, "line 4: id is missing" in fed.stderr) == (1, True)
     stream.start()
@@ -46,7 +46,8 @@ def test_commands_carry_a_file_to_labels_that_match_the_python_interface(stream,
     verdicts = moderator.moderate([KIND, HATE, "café, 😀"])
     assert [labels[key]["scores"] for key in "123"] == [verdict.scores for verdict in verdicts]
     (alert,) = stream.events(".alerts")
-    assert alert == labels["2"] | {"text": HATE, "text_start": 0, "truncated": False}
+    assert alert.items() >= (labels["2"] | {"text": HATE, "text_start": 0, "truncated": False}).items()
+    assert alert["text_spans"] == [[span["start"], span["end"]] for span in alert["spans"]]
     placed = [{message.key(): message.partition() for message in stream.messages(end)} for end in ("", ".labels")]
     assert placed[0] == placed[1]
 

@@ -3,16 +3,21 @@
 Tests hold each against its model in `events`.
 """
 
+import time
 from base64 import b64encode
-from datetime import UTC, datetime
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from functools import partial
 from hashlib import blake2b
 from typing import Any
 
 import orjson
 
+from tidegate import times
 from tidegate.draft import TracedDraft
 from tidegate.errors import RecordError
 from tidegate.events import MAX_ALERT_CHARS, MAX_DEAD_BYTES, MAX_SPANS, SCHEMA_VERSION
+from tidegate.policy import Policy
 from tidegate.post import Post, Verdict
 from tidegate.sources.markup import strip_html
 
@@ -22,13 +27,13 @@ _DELETED = Verdict("deleted")
 
 
 def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return times.stamp(time.time())
 
 
-def label(post: Post, verdict: Verdict, model: str, policy: str, source: Event | None, at: str) -> Event:
+def label(post: Post, verdict: Verdict, model: str, policy: Policy, source: Event | None, at: str) -> Event:
     if post.deleted:
         verdict = _DELETED
-    identity = orjson.dumps((post.id, post.revision, None if post.deleted else post.fields, model, policy))
+    identity = orjson.dumps((post.id, post.revision, None if post.deleted else post.fields, model, policy.id))
     return {
         "schema_version": SCHEMA_VERSION,
         "event_id": blake2b(identity, digest_size=16).hexdigest(),
@@ -38,12 +43,12 @@ def label(post: Post, verdict: Verdict, model: str, policy: str, source: Event |
         "status": verdict.status,
         "label": verdict.label,
         "scores": verdict.scores,
-        "alert": verdict.alert,
+        "alert": verdict.alert and post.author_id not in policy.trusted_authors,
         "targets": verdict.targets,
         "spans": _spans_by_field(post, verdict) if verdict.spans else (),
         "stage": verdict.stage,
         "model": model,
-        "policy": policy,
+        "policy": policy.id,
         "source": source,
         "scored_at": at,
     }
@@ -62,12 +67,35 @@ def _spans_by_field(post: Post, verdict: Verdict) -> list[Event]:
     return spans[:MAX_SPANS]
 
 
-def alert(event: Event, post: Post, verdict: Verdict) -> Event:
-    text = post.text
-    focus = verdict.spans[0][0] if verdict.spans else 0
+def spans_in_text(post: Post, spans: Sequence[Event]) -> Iterator[tuple[int, int]]:
+    """An event's spans as ranges of the post's whole text."""
+    base = 0
+    for field, text in post.fields.items():
+        ranges = [(span["start"], span["end"]) for span in spans if span["field"] == field]
+        if ranges and post.html and field in post.html:
+            draft = strip_html(TracedDraft(post.html[field]))
+            origin = partial(_origin, draft)
+            ranges = [tuple(bisect_left(range(len(text)), edge, key=origin) for edge in span) for span in ranges]
+        yield from ((base + start, base + end) for start, end in ranges)
+        base += len(text) + 1
+
+
+def _origin(draft: TracedDraft, at: int) -> int:
+    return draft.original_range(at, at + 1)[0]
+
+
+def alert(event: Event, post: Post, verdict: Verdict, received_s: float) -> Event:
+    context = {"thread_id": post.thread_id, "posted_at": times.stamp(post.time_s(received_s))}
+    return event | excerpt(post.text, verdict.spans) | context
+
+
+def excerpt(text: str, spans: Sequence[tuple[int, int]]) -> Event:
+    """Of a long text, the part around the first span."""
+    focus = spans[0][0] if spans else 0
     start = max(0, min(focus - MAX_ALERT_CHARS // 4, len(text) - MAX_ALERT_CHARS))
     shown = text[start : start + MAX_ALERT_CHARS]
-    return event | {"text": shown, "text_start": start, "truncated": len(shown) < len(text)}
+    moved = [(first - start, min(end - start, len(shown))) for first, end in spans if first - start < len(shown)]
+    return {"text": shown, "text_start": start, "truncated": len(shown) < len(text), "text_spans": moved}
 
 
 def dead_letter(error: RecordError, key: bytes | None, value: bytes | None, source: Event, at: str) -> Event:
@@ -77,12 +105,12 @@ def dead_letter(error: RecordError, key: bytes | None, value: bytes | None, sour
         "reason": error.reason,
         "detail": str(error),
         "source": source,
-        "key_base64": _excerpt(key),
-        "value_base64": _excerpt(value),
+        "key_base64": _head(key),
+        "value_base64": _head(value),
         "truncated": max(len(key or b""), len(value or b"")) > MAX_DEAD_BYTES,
         "failed_at": at,
     }
 
 
-def _excerpt(data: bytes | None) -> str | None:
+def _head(data: bytes | None) -> str | None:
     return None if data is None else b64encode(data[:MAX_DEAD_BYTES]).decode()

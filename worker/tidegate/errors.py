@@ -1,5 +1,8 @@
 """Errors, named for whose fault they are. Each message is one line that is safe to log."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from pydantic import ValidationError
 
 
@@ -37,3 +40,12 @@ def describe(error: Exception) -> str:
         return str(error)
     faults = error.errors(include_input=False)[:5]
     return "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ") for fault in faults)
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around the import of what only an extra installs."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise TidegateError(f"This needs {error.name}. Install the extra: pip install 'tidegate[{extra}]'") from None

@@ -10,6 +10,7 @@ Target = Literal["race", "religion", "gender", "sexuality", "origin", "disabilit
 Status = Literal["scored", "deleted", "empty", "unsupported_language"]
 Stage = Literal["gate", "model"]
 Reason = Literal["invalid_json", "invalid_post", "too_large", "model_error"]
+RaidKind = Literal["target", "thread", "author"]
 LABELS: tuple[Label, ...] = get_args(Label)
 TARGETS: tuple[Target, ...] = get_args(Target)
 
@@ -21,6 +22,7 @@ MAX_ID_CHARS = 1_024
 MAX_SPANS = 32
 MAX_ALERT_CHARS = 4_000
 MAX_DEAD_BYTES = 4_096
+MAX_SAMPLES = 10
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 Identifier = Annotated[str, Field(min_length=1, max_length=MAX_ID_CHARS)] | int
@@ -101,6 +103,32 @@ class AlertEvent(LabelEvent, frozen=True):
     text_start: int
     """Where `text` starts in the whole, in code points."""
     truncated: bool
+    text_spans: list[tuple[int, int]] = []
+    """`spans` as start and end in `text`."""
+    thread_id: str | None = None
+    posted_at: datetime | None = None
+    """When the post was written, by its own word or else by its Kafka timestamp."""
+
+
+class IncidentEvent(_Event, frozen=True):
+    """A record of `posts.incidents`, keyed by `incident_id`. The last one for an incident is its present state."""
+
+    schema_version: Literal[1]
+    event_id: str
+    incident_id: str
+    state: Literal["open", "closed"]
+    kind: RaidKind
+    key: str
+    """The target group, thread id or author id whose alerts rose."""
+    started_at: datetime
+    last_alert_at: datetime
+    """These two are by the posts' own times."""
+    alerts: int
+    """Distinct posts so far."""
+    targets: dict[Target, int]
+    """Those posts by target group."""
+    sample_post_ids: list[str] = Field(max_length=MAX_SAMPLES)
+    emitted_at: datetime
 
 
 class DeadLetter(_Event, frozen=True):
@@ -123,5 +151,6 @@ SCHEMAS: dict[str, type[BaseModel]] = {
     "post": PlainPost,
     "label": LabelEvent,
     "alert": AlertEvent,
+    "incident": IncidentEvent,
     "dead-letter": DeadLetter,
 }

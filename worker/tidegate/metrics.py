@@ -1,9 +1,12 @@
 """The catalogue of metrics. No label ever holds post text, an id or a secret."""
 
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar, get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.metrics import MetricWrapperBase, disable_created_metrics
+
+from tidegate.events import Reason
 
 REGISTRY = CollectorRegistry()
 ProcessCollector(namespace="tidegate", registry=REGISTRY)
@@ -61,3 +64,37 @@ MODEL = _declare(
     "requested_device",
     "precision",
 )
+GPU_WANTED = _declare(Gauge, "gpu_wanted", "1 where the GPU's runtime is installed and `--device` is not `cpu`.")
+SHADOW_MODEL = _declare(Gauge, "shadow_info", "Always 1: the candidate that shadows the model.", "model", "policy")
+SHADOW_LABELS = _declare(
+    Counter, "shadow_labels_total", "Posts that both scored, by each one's label.", "live", "shadow"
+)
+SHADOW_ALERTS = _declare(
+    Counter, "shadow_alerts_total", "Posts that both scored, by whether each would alert.", "live", "shadow"
+)
+SHADOW_SHED = _declare(Counter, "shadow_shed_total", "Posts of the candidate's share that it did not score.", "reason")
+RAID_WATCH = _declare(Gauge, "raid_watch", "1 in the worker that is watching for raids.")
+INCIDENTS = _declare(Counter, "incidents_total", "Incident events acknowledged by Kafka.", "kind", "state")
+OPEN_INCIDENTS = _declare(Gauge, "open_incidents", "Incidents that are open, in the worker that watches.", "kind")
+
+
+@dataclass(frozen=True)
+class Meters:
+    """What scoring reports to."""
+
+    step: Histogram = STEP
+    batch_size: Histogram = BATCH_SIZE
+    batch_tokens: Counter = BATCH_TOKENS
+    queue_depth: Gauge = QUEUE_DEPTH
+    gate_windows: Counter = GATE_WINDOWS
+    gate_audits: Counter = GATE_AUDITS
+    model: Gauge = MODEL
+
+
+LIVE = Meters()
+UNSEEN = Meters(*(type(real)("unseen", "", real._labelnames, registry=None) for real in vars(LIVE).values()))
+"""For a shadow model, whose work must not pass for the live one's."""
+
+# A series that first appears at 1 shows no increase.
+for _reason in get_args(Reason):
+    DEAD_LETTERS.labels(_reason)

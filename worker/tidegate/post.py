@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from tidegate.events import Label, Stage, Status, Target
+from tidegate import times
+from tidegate.events import MAX_ID_CHARS, Label, Stage, Status, Target
 
 
 class Post(NamedTuple):
@@ -16,11 +17,23 @@ class Post(NamedTuple):
     """Some of its text is missing from the record, so only hate in the rest is worth telling."""
     html: dict[str, str] | None = None
     """The original of each field that came as HTML."""
+    thread: object = None
+    created: object = None
+    """These two are as the record has them. Few posts need them, and a bad one is no fault of the post."""
 
     @property
     def text(self) -> str:
         """All fields are read together, so that a title and its body explain each other."""
         return "\n".join(self.fields.values())
+
+    @property
+    def thread_id(self) -> str | None:
+        thread = str(self.thread) if type(self.thread) is int else self.thread
+        return thread if isinstance(thread, str) and 0 < len(thread) <= MAX_ID_CHARS and thread.isprintable() else None
+
+    def time_s(self, received_s: float) -> float:
+        """When it was written, by its own word, but no later than it was received."""
+        return min(times.parse(self.created) or received_s, received_s)
 
 
 class Verdict(NamedTuple):

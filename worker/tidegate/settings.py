@@ -5,14 +5,31 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, FilePath, PositiveInt, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, EnvSettingsSource
+from pydantic import BaseModel, BeforeValidator, Field, FilePath, PositiveInt, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode
 
 from tidegate.errors import TidegateError, describe
+from tidegate.events import Target
 
 Device = Literal["auto", "cpu", "cuda"]
 Source = Literal["plain", "bluesky", "mastodon", "x", "reddit", "debezium"]
-Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
+TOPIC_NAME = r"^[A-Za-z0-9._-]{1,200}$"
+Topic = Annotated[str, Field(pattern=TOPIC_NAME)]
+Threshold = Annotated[float, Field(gt=0, le=1)]
+
+
+def _as_list(value: Any) -> Any:
+    """A flag or a variable separates its items with commas. TOML may give an id as a number."""
+    items = filter(None, map(str.strip, value.split(","))) if isinstance(value, str) else value
+    if isinstance(value, str | list):
+        return [str(item) if type(item) is int else item for item in items]
+    return value
+
+
+def _as_table(value: Any) -> Any:
+    if isinstance(value, str):
+        value = dict(pair.partition("=")[::2] for pair in _as_list(value))
+    return {str(key).strip().lower(): item for key, item in value.items()} if isinstance(value, dict) else value
 
 
 class _Group(BaseModel, use_attribute_docstrings=True):
@@ -28,8 +45,19 @@ class ModelSettings(_Group):
     """Threads that run the model on the CPU. Default: the cores that this process may use, up to 4."""
     gate: bool = True
     """Let the bundle's cheap gate clear plainly harmless posts."""
-    alert_threshold: float | None = Field(None, gt=0, le=1)
+    alert_threshold: Threshold | None = None
     """Alert when the hate score reaches this. Default: the bundle's."""
+    offensive_threshold: Threshold | None = None
+    """Also alert when the offensive and hate scores together reach this. Default: only hate alerts."""
+    target_thresholds: Annotated[dict[Target, Threshold] | None, NoDecode, BeforeValidator(_as_table)] = None
+    """The alert threshold for hate toward these groups, such as `religion=0.6,race=0.6`."""
+    trusted_authors: Annotated[list[str] | None, NoDecode, BeforeValidator(_as_list)] = None
+    """Ids of authors whose posts are labelled but raise no alert, separated by commas."""
+
+    def with_model(self, model: str, alert_threshold: float | None) -> "ModelSettings":
+        """The same policy on another bundle, where `default` is the shipped one."""
+        threshold = alert_threshold or self.alert_threshold
+        return self.model_copy(update={"model": None if model == "default" else model, "alert_threshold": threshold})
 
 
 class SourceSettings(_Group):
@@ -45,6 +73,10 @@ class SourceSettings(_Group):
     """Path of its revision."""
     deleted_field: str = "deleted"
     """Path of the flag that marks it deleted."""
+    thread_field: str = "reply_to"
+    """Path of its thread's id, or of the post that it answers."""
+    time_field: str = "created_at"
+    """Path of when it was written: ISO 8601, or a number since 1970."""
     score_private: bool = False
     """Also score Mastodon's private and direct posts. Their alerts copy their text to moderators."""
 
@@ -64,7 +96,7 @@ class KafkaSettings(_Group):
     brokers: str = "localhost:9092"
     """Kafka's bootstrap addresses, separated by commas."""
     topic: Topic = "posts"
-    """The topic of posts. Outputs go to this name with `.labels`, `.alerts` and `.dead` added."""
+    """The topic of posts. Outputs go to this name with `.labels`, `.alerts`, `.dead` and so on added."""
     tls: bool | None = None
     """Encrypt, and verify the brokers' certificates. Default: on when any other TLS or SASL setting is."""
     tls_ca_file: FilePath | None = None
@@ -101,7 +133,16 @@ class KafkaSettings(_Group):
         return f"{self.topic}.dead"
 
     @property
+    def incidents_topic(self) -> str:
+        return f"{self.topic}.incidents"
+
+    @property
+    def reviews_topic(self) -> str:
+        return f"{self.topic}.reviews"
+
+    @property
     def topics(self) -> list[str]:
+        """Those that a worker cannot run without."""
         return [self.topic, self.labels_topic, self.alerts_topic, self.dead_topic]
 
 
@@ -118,6 +159,26 @@ class WorkerSettings(_Group):
     """`/healthz` fails when one batch of the model, or one delivery, has taken this long."""
 
 
+class ShadowSettings(_Group):
+    shadow_model: str | None = None
+    """A candidate bundle that scores a share of posts, for metrics alone."""
+    shadow_share: float = Field(0.1, gt=0, le=1)
+    """The share of posts that it is given."""
+    shadow_threshold: Threshold | None = None
+    """Its alert threshold. Default: `alert_threshold` where that is set, or else its own."""
+
+
+class RaidSettings(_Group):
+    raids: bool = True
+    """Watch the alerts for raids."""
+    raid_window_s: float = Field(300, ge=1, le=86_400)
+    """The longest stretch that is compared with the baseline, and the calm that closes an incident."""
+    raid_factor: float = Field(3, ge=1)
+    """A raid has this many times the alerts that are expected, and `raid_min_alerts` more."""
+    raid_min_alerts: int = Field(20, ge=4)
+    """For a target group. A thread or an author needs half as many."""
+
+
 class LogSettings(_Group):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     """The least severe of Tidegate's own messages to show."""
@@ -131,6 +192,8 @@ class DataSettings(_Group):
 class Settings(
     LogSettings,
     DataSettings,
+    RaidSettings,
+    ShadowSettings,
     WorkerSettings,
     KafkaSettings,
     FileSettings,

@@ -8,9 +8,10 @@ import numpy as np
 
 from tidegate.errors import TidegateError
 from tidegate.events import LABELS
+from tidegate.files import labelled
 from tidegate.scoring.bundle import Bundle
 from tidegate.settings import Settings
-from tidegate_train.corpora import own
+from tidegate_train.corpora.example import Example, Votes
 from tidegate_train.evaluation import accuracy, alarms, page, rationales, robustness, shortcuts
 from tidegate_train.evaluation.bench import Bench
 from tidegate_train.evaluation.measures import Measures, Report, share
@@ -61,7 +62,8 @@ def of_corpora(settings: Settings, split: str, only: str) -> Report:
 
 
 def of_file(settings: Settings, file: Path, label_column: str, labels: str) -> Report:
-    examples = own.read(file, settings, label_column, labels)
+    rows = labelled.read(file, settings, label_column, labels)
+    examples = [Example(post.text, "test", Votes(**{gold: 1}), gold) for post, gold in rows]
     bench = Bench(settings)
     bench.add(file.name, examples)
     scored, report = bench.corpus(file.name), _report(bench, file.name)

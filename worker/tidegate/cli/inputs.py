@@ -27,6 +27,8 @@ InputFile = Annotated[
     Path | None,
     typer.Argument(help="JSON Lines, a JSON array, CSV, TSV or text lines; - for stdin.", show_default=False),
 ]
+LabelColumn = Annotated[str, typer.Option(help="The column or field of FILE that holds the label.")]
+LabelNames = Annotated[str, typer.Option(help="What its other label names mean, such as 0=normal,1=hate.")]
 
 _ROWS_PER_UPDATE = 256
 

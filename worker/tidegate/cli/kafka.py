@@ -23,7 +23,9 @@ from tidegate.settings import (
     FileSettings,
     KafkaSettings,
     ModelSettings,
+    RaidSettings,
     Settings,
+    ShadowSettings,
     SourceSettings,
     WorkerSettings,
 )
@@ -41,15 +43,15 @@ def demo(
     rate: Annotated[int, typer.Option(min=1, max=5_000, help="Posts a second.")] = 50,
 ) -> None:
     """Watch the real worker label a sample feed, on a broker in memory. The feed holds hateful text."""
-    from tidegate.demo import show
+    from tidegate.demo.show import show
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     show(settings, seconds, rate)
 
 
-@command(WorkerSettings, KafkaSettings, ModelSettings, SourceSettings, service=True)
+@command(WorkerSettings, KafkaSettings, ModelSettings, SourceSettings, ShadowSettings, RaidSettings, service=True)
 def run(settings: Settings) -> None:
-    """Run the worker: posts in; labels, alerts and dead letters out."""
+    """Run the worker: posts in; labels, alerts, incidents and dead letters out."""
     # Until the worker has its own handler, it holds nothing that needs finishing.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     from tidegate.stream import worker
@@ -64,9 +66,9 @@ def topics(
     replicas: Annotated[int | None, typer.Option(min=1, help="Default: one on each broker, up to 3.")] = None,
 ) -> None:
     """Create the topics that are missing, and list them all."""
-    from tidegate.stream.topics import ensure_topics
+    from tidegate.stream.topics import ensure_all
 
-    for topic in ensure_topics(settings, partitions, replicas):
+    for topic in ensure_all(settings, partitions, replicas):
         print(f"{topic.name}: {'created' if topic.created else 'exists'}, partitions: {topic.partitions}")
 
 

@@ -34,7 +34,7 @@ def score(
     source = Input(file, settings)
     moderator = Moderator.from_settings(settings)
     writer = WRITERS[output_format or ("table" if sys.stdout.isatty() else "jsonl")]
-    header, model, policy = writer.header, moderator.model, moderator.policy.id
+    header, model, policy = writer.header, moderator.model, moderator.policy
     with source.entries(progress=not sys.stdout.isatty()) as entries:
         groups = flow.take_what_waits(entries, _weight, GROUP_CHARS)
         for group, outcomes in flow.overlapped(groups, lambda group: moderator.submit(texts_of(_decoded(group)))):

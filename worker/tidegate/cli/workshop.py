@@ -1,26 +1,17 @@
 """The commands that make and measure models. They need the `train` extra."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
+from tidegate.cli.inputs import LabelColumn, LabelNames
 from tidegate.cli.options import command
-from tidegate.errors import TidegateError
+from tidegate.errors import needs_extra
 from tidegate.settings import DataSettings, FileSettings, ModelSettings, Settings
 
 log = logging.getLogger(__name__)
-
-
-@contextmanager
-def _extra() -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise TidegateError(f"This needs {error.name}. Install the extra: pip install 'tidegate[train]'") from None
 
 
 @command(DataSettings)
@@ -31,7 +22,7 @@ def train(
     work: Annotated[Path, typer.Option(help="Where checkpoints are kept.")] = Path("~/.cache/tidegate"),
 ) -> None:
     """Train a model and export it as a bundle. Run it again to resume."""
-    with _extra():
+    with needs_extra("train"):
         from tidegate_train.pipeline import Pipeline
         from tidegate_train.recipe import Recipe
 
@@ -45,15 +36,15 @@ def train(
 def evaluate(
     settings: Settings,
     file: Annotated[Path | None, typer.Argument(help="Your own labelled posts, in place of the corpora.")] = None,
-    label_column: Annotated[str, typer.Option(help="The column or field of FILE that holds the label.")] = "label",
-    labels: Annotated[str, typer.Option(help="What its other label names mean, such as 0=normal,1=hate.")] = "",
+    label_column: LabelColumn = "label",
+    labels: LabelNames = "",
     only: Annotated[str, typer.Option(help="Sections to run, such as hatexplain,hatecheck. Default: all.")] = "",
     split: Annotated[Literal["test", "validation"], typer.Option(help="Tune only on validation.")] = "test",
     output: Annotated[Path | None, typer.Option(help="A folder for report.json and report.html.")] = None,
     record: Annotated[bool, typer.Option("--record", help="Keep the scores in the bundle's manifest.")] = False,
 ) -> None:
     """Score a bundle as it is served, on public corpora or on your own labelled file. Prints JSON."""
-    with _extra():
+    with needs_extra("train"):
         from tidegate_train import evaluation
 
     if file:

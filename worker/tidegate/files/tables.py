@@ -24,6 +24,8 @@ _OBVIOUS = {
     "author_id": "authorid userid",
     "revision": "revision",
     "deleted": "deleted",
+    "reply_to": "replyto",
+    "created_at": "createdat",
 }
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")

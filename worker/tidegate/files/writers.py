@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import orjson
@@ -36,8 +36,8 @@ class Writer(NamedTuple):
     rows: Callable[[Sequence[tuple[Event, Post]]], bytes]
 
 
-def _json_lines(results: Sequence[tuple[Event, Post]]) -> bytes:
-    return b"".join(orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE) for event, _ in results)
+def json_lines(events: Iterable[Event]) -> bytes:
+    return b"".join(orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE) for event in events)
 
 
 def _csv(results: Sequence[tuple[Event, Post]]) -> bytes:
@@ -78,7 +78,7 @@ def _table(results: Sequence[tuple[Event, Post]]) -> bytes:
 
 
 WRITERS: dict[OutputFormat, Writer] = {
-    "jsonl": Writer(b"", _json_lines),
+    "jsonl": Writer(b"", lambda results: json_lines(event for event, _ in results)),
     "csv": Writer(",".join(_COLUMNS + _COLUMNS_AFTER).encode() + b"\r\n", _csv),
     "table": Writer(_table_row("id", "label", "hate", "alert", "targets", "text").encode(), _table),
 }

@@ -19,10 +19,6 @@ Model = Callable[[NDArray[np.int32], NDArray[np.int32]], Logits]
 Results = list[list[Logits | None]]
 """By post and window. None where the model fails on that window alone."""
 
-_QUEUE_TIME, _INFER_TIME = metrics.STEP.labels("queue"), metrics.STEP.labels("infer")
-_TEXT, _PADDING = metrics.BATCH_TOKENS.labels("text"), metrics.BATCH_TOKENS.labels("padding")
-_DEPTH = metrics.QUEUE_DEPTH.labels("model")
-
 
 @dataclass(slots=True)
 class _Job:
@@ -45,7 +41,11 @@ class Batcher:
         threads: int,
         max_waiting: int = 32_768,
         clock: Callable[[], float] = time.monotonic,
+        meters: metrics.Meters = metrics.LIVE,
     ) -> None:
+        self._queue_time, self._infer_time = meters.step.labels("queue"), meters.step.labels("infer")
+        self._text, self._padding = meters.batch_tokens.labels("text"), meters.batch_tokens.labels("padding")
+        self._depth, self._batch_size = meters.queue_depth.labels("model"), meters.batch_size
         self._model = model
         self._max_waiting = max_waiting
         self._clock = clock
@@ -70,7 +70,7 @@ class Batcher:
                 raise ModelError("The moderator is closed.")
             for at, post in enumerate(posts):
                 self._schedule.add((len(window), (job, at, index, window)) for index, window in enumerate(post))
-            _DEPTH.set(len(self._schedule))
+            self._depth.set(len(self._schedule))
             self._changed.notify_all()
         return job.done
 
@@ -92,10 +92,10 @@ class Batcher:
                 if not self._schedule:
                     return
                 width, slots = self._schedule.take()
-                _DEPTH.set(len(self._schedule))
+                self._depth.set(len(self._schedule))
                 self._changed.notify_all()
             started = self._busy_since[threading.get_ident()] = self._clock()
-            _QUEUE_TIME.observe(started - slots[0][0].queued_at)
+            self._queue_time.observe(started - slots[0][0].queued_at)
             try:
                 self._settle(slots, self._run([slot[3] for slot in slots], width))
             except Exception as error:
@@ -130,10 +130,10 @@ class Batcher:
         if not np.isfinite(logits).all():
             raise FloatingPointError("its output is not a number")
         self._last_good = windows[:1], width
-        _INFER_TIME.observe(self._clock() - started)
-        metrics.BATCH_SIZE.observe(len(windows))
-        _TEXT.inc(sum(lengths))
-        _PADDING.inc(ids.size - sum(lengths))
+        self._infer_time.observe(self._clock() - started)
+        self._batch_size.observe(len(windows))
+        self._text.inc(sum(lengths))
+        self._padding.inc(ids.size - sum(lengths))
         return logits
 
     def _settle(self, slots: list[_Slot], rows: Sequence[Logits | None]) -> None:

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 Probabilities = NDArray[np.float64]
 
+OFFENCE_WEIGHT = 0.25
+
 
 def softmax(logits: NDArray[np.floating]) -> Probabilities:
     odds = np.exp(logits.astype(np.float64) - logits.max(-1, keepdims=True))
@@ -18,7 +20,7 @@ def softmax(logits: NDArray[np.floating]) -> Probabilities:
 
 def risk(probabilities: Probabilities) -> Probabilities:
     """What the gate ranks by. Missing hate costs four times as much as missing rudeness."""
-    return probabilities[..., 2] + probabilities[..., 1] / 4
+    return probabilities[..., 2] + probabilities[..., 1] * OFFENCE_WEIGHT
 
 
 class Gate:

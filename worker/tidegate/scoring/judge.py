@@ -36,19 +36,21 @@ class Judge:
         discount = self._thresholds.length_discount * math.log(len(reading.windows))
         by_window = [self._scores(row, discount) for row in rows]
         # The worst window speaks for the post: the most hateful where any is flagged for hate, else the rudest.
-        worst = max(range(len(rows)), key=lambda at: by_window[at]["hate"])
-        if not self._is_hateful(by_window[worst]):
+        hateful = [self._is_hateful(row, scores) for row, scores in zip(rows, by_window, strict=True)]
+        hate_alerts = [flag and self._alerts(rows[at], by_window[at]) for at, flag in enumerate(hateful)]
+        worst = max(range(len(rows)), key=lambda at: (hate_alerts[at], by_window[at]["hate"]))
+        if not hateful[worst]:
             worst = max(range(len(rows)), key=lambda at: (_label(by_window[at]) != "normal", -by_window[at]["normal"]))
         scores = by_window[worst]
-        label, alert = _label(scores), scores["hate"] >= self._policy.alert_threshold
-        if reading.foreign and not self._is_hateful(scores):
+        label, alert = _label(scores), hate_alerts[worst] or any(map(self._policy.alerts_for_offence, by_window))
+        if reading.foreign and not hateful[worst]:
             return UNSUPPORTED
         if label == "normal" and not alert:
             return Verdict("scored", label, scores, stage="model")
         flagged = [at for at, other in enumerate(by_window) if at == worst or _label(other) == label != "normal"]
         tokens = [token for at in flagged[:MAX_SPANS] for token in self._marked(reading, windows[at], rows[at])]
         spans = tuple(self._reader.locate(reading, tokens)[:MAX_SPANS])
-        return Verdict("scored", label, scores, alert, self._targets(rows[worst], scores), spans, "model")
+        return Verdict("scored", label, scores, alert, self._targets(rows[worst], hateful[worst]), spans, "model")
 
     @staticmethod
     def _scores(row: Logits, discount: float) -> dict[Label, float]:
@@ -57,14 +59,18 @@ class Judge:
         odds = math.exp(normal + discount - top), math.exp(offensive - top), math.exp(hate - top)
         return as_scores([part / sum(odds) for part in odds])
 
-    def _is_hateful(self, scores: dict[Label, float]) -> bool:
-        return _label(scores) == "hate" or scores["hate"] >= self._policy.alert_threshold
+    def _is_hateful(self, row: Logits, scores: dict[Label, float]) -> bool:
+        return _label(scores) == "hate" or self._alerts(row, scores)
 
-    def _targets(self, row: Logits, scores: dict[Label, float]) -> tuple[Target, ...]:
+    def _alerts(self, row: Logits, scores: dict[Label, float]) -> bool:
+        policy = self._policy
+        return scores["hate"] >= policy.lowest_threshold and policy.alerts_for_hate(scores, self._targets(row, True))
+
+    def _targets(self, row: Logits, hateful: bool) -> tuple[Target, ...]:
         """Hate always has a target, so it gets the likeliest even when none is likely."""
         logits = row[len(LABELS) : FIRST_TOKEN - 1].tolist()
         bar = _logit(self._thresholds.target)
-        if self._is_hateful(scores):
+        if hateful:
             bar = min(bar, max(logits))
         return tuple(target for target, logit in zip(TARGETS, logits, strict=True) if logit >= bar)
 

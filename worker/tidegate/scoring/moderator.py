@@ -17,7 +17,7 @@ from tidegate.policy import Policy
 from tidegate.post import Verdict
 from tidegate.scoring.batcher import Batcher, Results
 from tidegate.scoring.bundle import GATE, Bundle
-from tidegate.scoring.gate import Gate, risk
+from tidegate.scoring.gate import OFFENCE_WEIGHT, Gate, risk
 from tidegate.scoring.judge import UNSUPPORTED, Judge, as_scores
 from tidegate.scoring.reader import Reader, Reading
 from tidegate.scoring.runtime import Runtime, default_threads, open_runtime
@@ -32,9 +32,6 @@ GROUP_CHARS = 131_072
 _GROUPS_AHEAD = 3
 _AUDIT_ONE_IN = 100
 _EMPTY = Verdict("empty")
-_GATE_TIME = metrics.STEP.labels("gate")
-_CLEARED, _PASSED = metrics.GATE_WINDOWS.labels("cleared"), metrics.GATE_WINDOWS.labels("passed")
-_AUDITS = {label: metrics.GATE_AUDITS.labels(label) for label in LABELS}
 
 
 class _Referral(NamedTuple):
@@ -47,34 +44,43 @@ class _Referral(NamedTuple):
 class Moderator:
     """Safe to share between threads, whose posts then share batches."""
 
-    def __init__(self, bundle: Bundle, runtime: Runtime, settings: ModelSettings) -> None:
+    def __init__(
+        self, bundle: Bundle, runtime: Runtime, settings: ModelSettings, meters: metrics.Meters = metrics.LIVE
+    ) -> None:
         thresholds, profile = bundle.manifest.thresholds, runtime.profile
+        self.bundle = bundle
         self.model = bundle.id
         self.device = profile.device
-        self.policy = Policy(settings.alert_threshold or thresholds.alert, settings.gate and bool(thresholds.gate))
-        self.reader = Reader(bundle)
+        self.policy = Policy.of(settings, thresholds.alert, bool(thresholds.gate))
+        self.reader = Reader(bundle, meters)
+        self._gate_time = meters.step.labels("gate")
+        self._cleared, self._passed = meters.gate_windows.labels("cleared"), meters.gate_windows.labels("passed")
+        self._audits = {label: meters.gate_audits.labels(label) for label in LABELS}
         self._gate = Gate(bundle.folder / GATE) if self.policy.gate else None
+        least_risk_of_offence = (self.policy.offensive_threshold or 1) * OFFENCE_WEIGHT
         # A cleared post can raise no alert, so a very low alert threshold lowers the gate's too.
-        self._gate_threshold = min(thresholds.gate or 0, self.policy.alert_threshold)
+        self._gate_threshold = min(thresholds.gate or 0, self.policy.lowest_threshold, least_risk_of_offence)
         self._judge = Judge(self.reader, thresholds, self.policy)
         threads = (settings.threads or default_threads()) if profile.device == "cpu" else 1
-        self._batcher = Batcher(runtime, batch_tokens=profile.batch_tokens, pad_to=profile.pad_to, threads=threads)
+        self._batcher = Batcher(
+            runtime, batch_tokens=profile.batch_tokens, pad_to=profile.pad_to, threads=threads, meters=meters
+        )
         self.busy_s = self._batcher.busy_s
         weakref.finalize(self, self._batcher.close)
         self._batcher.submit([self.reader.read(["Warming up. #warmingup"])[0].windows]).result()
-        metrics.MODEL.labels(self.model, self.policy.id, profile.device, settings.device, profile.precision).set(1)
+        meters.model.labels(self.model, self.policy.id, profile.device, settings.device, profile.precision).set(1)
         log.info("Model %s runs on %s (%s, threads: %d)", self.model, profile.device, profile.precision, threads)
 
     @classmethod
     def load(cls, model: str | Path | None = None, **settings: Any) -> "Moderator":
-        """The shipped model, or the bundle `model`. Takes `device`, `threads`, `gate` and `alert_threshold`."""
+        """The shipped model, or the bundle `model`. Takes the other settings of `ModelSettings` by name."""
         chosen = ModelSettings.model_validate({"model": model and str(model), **settings}, extra="forbid")
         return cls.from_settings(chosen)
 
     @classmethod
-    def from_settings(cls, settings: ModelSettings) -> "Moderator":
+    def from_settings(cls, settings: ModelSettings, meters: metrics.Meters = metrics.LIVE) -> "Moderator":
         bundle = Bundle.open(settings.model)
-        return cls(bundle, open_runtime(bundle, settings.device), settings)
+        return cls(bundle, open_runtime(bundle, settings.device), settings, meters)
 
     def moderate(self, texts: Iterable[str]) -> list[Verdict]:
         """One verdict a text, in order. Blocks. Raises `RecordError` for a text that cannot be scored."""
@@ -112,12 +118,12 @@ class Moderator:
         scores: list[list[float]] = []
         risks: list[float] = []
         if self._gate and (windows := [window for reading in readings for window in reading.windows]):
-            with _GATE_TIME.time():
+            with self._gate_time.time():
                 probabilities = self._gate(windows)
                 scores, risks = probabilities.tolist(), risk(probabilities).tolist()
             passed = sum(value >= self._gate_threshold for value in risks)
-            _PASSED.inc(passed)
-            _CLEARED.inc(len(risks) - passed)
+            self._passed.inc(passed)
+            self._cleared.inc(len(risks) - passed)
         routes: list[Verdict | _Referral] = []
         base = 0
         for reading in readings:
@@ -161,7 +167,7 @@ class Moderator:
             return RecordError("model_error", "the model fails on this post alone")
         verdict = self._judge(reading, referral.windows, rows)
         if referral.audit and verdict.label:
-            _AUDITS[verdict.label].inc()
+            self._audits[verdict.label].inc()
         return verdict
 
 

@@ -13,7 +13,6 @@ from tidegate.scoring.text.lexicon import Lexicon
 from tidegate.scoring.text.normalise import Normaliser
 
 _WORD_CHAR = re.compile(r"[^\W_]")
-_NORMALISE_TIME, _TOKENISE_TIME = metrics.STEP.labels("normalise"), metrics.STEP.labels("tokenise")
 
 
 class Reading(NamedTuple):
@@ -35,7 +34,8 @@ def window_starts(tokens: int, room: int) -> Sequence[int]:
 
 
 class Reader:
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, meters: metrics.Meters = metrics.LIVE) -> None:
+        self._normalise_time, self._tokenise_time = meters.step.labels("normalise"), meters.step.labels("tokenise")
         lexicon = Lexicon.loads((bundle.folder / LEXICON).read_text("utf-8"))
         self.normaliser = Normaliser(lexicon)
         self.language_check = LanguageCheck(lexicon, bundle.manifest.languages)
@@ -46,9 +46,9 @@ class Reader:
         self._room = bundle.manifest.window_tokens - 2
 
     def read(self, texts: Sequence[str]) -> list[Reading]:
-        with _NORMALISE_TIME.time():
+        with self._normalise_time.time():
             checked = [self.language_check(self.normaliser(text)) for text in texts]
-        with _TOKENISE_TIME.time():
+        with self._tokenise_time.time():
             return [self._cut(text, *result) for text, result in zip(texts, checked, strict=True)]
 
     def _cut(self, text: str, legible: str, foreign: bool) -> Reading:

@@ -12,6 +12,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
+from tidegate import metrics
 from tidegate.errors import BundleError, DeviceError
 from tidegate.scoring.bundle import Bundle, Precision, graph_file
 from tidegate.settings import Device
@@ -85,6 +86,7 @@ def open_runtime(bundle: Bundle, device: Device) -> Runtime:
 def _open_cuda(bundle: Bundle) -> Runtime:
     if CUDA.provider not in onnxruntime.get_available_providers():
         raise DeviceError("onnxruntime-gpu is not installed in place of onnxruntime")
+    metrics.GPU_WANTED.set(1)
     onnxruntime.preload_dlls()
     try:
         return Runtime(bundle, CUDA)

@@ -43,7 +43,10 @@ def decode(record: Json, _: SourceSettings) -> Post | Skip:
     if commit.get("operation") == "delete":
         return deletion(uri, commit.get("rev"), did)
     body = child(commit, "record")
-    return post(uri, texts(body, *(_TEXTS if "embed" in body else _TEXTS[:2])), commit.get("rev"), did)
+    fields = texts(body, *(_TEXTS if "embed" in body else _TEXTS[:2]))
+    # The stream's own time, since `createdAt` is whatever the author says.
+    created = record.get("time_us") or commit.get("time")
+    return post(uri, fields, commit.get("rev"), did, at(body, "reply.root.uri"), created)
 
 
 def cursor(record: object) -> int | None:

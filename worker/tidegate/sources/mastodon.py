@@ -42,5 +42,6 @@ def decode(record: Json, settings: SourceSettings) -> Post | Skip:
         ("content", strip_html(Draft(content)).text),
         *texts(status, "poll.options[].title", "media_attachments[].description"),
     ]
-    decoded = post(post_id, fields, at(status, "edited_at"), at(status, "account.id"))
+    paths = ("edited_at", "account.id", "in_reply_to_id", "created_at")
+    decoded = post(post_id, fields, *(at(status, path) for path in paths))
     return decoded._replace(html={"content": content})

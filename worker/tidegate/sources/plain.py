@@ -17,7 +17,8 @@ def decode(record: Json, settings: SourceSettings) -> Post:
     if deleted:
         return deletion(post_id, revision, author)
     paths = _paths(settings.text_field)
-    decoded = post(post_id, texts(record, *paths), revision, author)
+    thread, created = at(record, settings.thread_field), at(record, settings.time_field)
+    decoded = post(post_id, texts(record, *paths), revision, author, thread, created)
     # Null text is an empty post. No such key at all means a wrong mapping, which must not pass for one.
     if not decoded.fields and not any(_holds(record, path) for path in paths):
         raise invalid(f"{settings.text_field} is missing")

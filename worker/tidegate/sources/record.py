@@ -103,7 +103,14 @@ def _optional(value: Any, name: str) -> str | None:
     return None if value is None or value == "" else identifier(value, name)
 
 
-def post(post_id: str, named_texts: Iterable[tuple[str, Any]], revision: Any = None, author: Any = None) -> Post:
+def post(
+    post_id: str,
+    named_texts: Iterable[tuple[str, Any]],
+    revision: Any = None,
+    author: Any = None,
+    thread: Any = None,
+    created: Any = None,
+) -> Post:
     fields: dict[str, str] = {}
     chars = -1
     for name, text in named_texts:
@@ -117,7 +124,17 @@ def post(post_id: str, named_texts: Iterable[tuple[str, Any]], revision: Any = N
             raise RecordError("too_large", f"the post has over {limits}")
         # One code point for another, so that offsets hold and the text can be written as UTF-8.
         fields[name] = text if text.isascii() else _SURROGATE.sub("\ufffd", text)
-    return Post(post_id, fields, _optional(revision, "the revision"), _optional(author, "the author"))
+    return Post(
+        post_id,
+        fields,
+        _optional(revision, "the revision"),
+        _optional(author, "the author"),
+        False,
+        False,
+        None,
+        thread,
+        created,
+    )
 
 
 def deletion(post_id: str, revision: Any = None, author: Any = None) -> Post:

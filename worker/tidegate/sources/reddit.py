@@ -19,4 +19,5 @@ def decode(record: Json, _: SourceSettings) -> Post | Skip:
     withdrawn = author is None or data.get("removed_by_category") or not data.get("title")
     if data.get("body") in _GONE or (data.get("selftext") in _GONE and withdrawn):
         return deletion(name, revision, author)
-    return post(name, texts(data, *_TEXTS), revision, author)
+    thread = data.get("link_id") or data.get("parent_id")
+    return post(name, texts(data, *_TEXTS), revision, author, thread, data.get("created_utc"))

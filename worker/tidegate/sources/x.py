@@ -36,7 +36,8 @@ def decode(record: Json, _: SourceSettings) -> Post | Skip:
         raise invalid("data.text is missing")
     first = next(texts(data, "edit_history_tweet_ids[]"), (None, revision))[1]
     fields = [*texts(data, "note_tweet.text" if at(data, "note_tweet.text") else "text"), *_attached(record)]
-    return post(identifier(first, "edit_history_tweet_ids"), fields, revision, data.get("author_id"))
+    context = map(data.get, ("author_id", "conversation_id", "created_at"))
+    return post(identifier(first, "edit_history_tweet_ids"), fields, revision, *context)
 
 
 def _attached(record: Json) -> Iterator[tuple[str, Any]]:

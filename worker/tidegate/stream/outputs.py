@@ -13,7 +13,7 @@ from tidegate.post import Post
 from tidegate.scoring.moderator import Moderator, Outcome
 from tidegate.settings import KafkaSettings
 from tidegate.sources import Skip, conclude
-from tidegate.stream.records import Item, Message
+from tidegate.stream.records import Item, Message, received_s, source_of
 
 
 @dataclass
@@ -31,9 +31,9 @@ class Outputs:
 def build(items: Sequence[Item], outcomes: Sequence[Outcome], moderator: Moderator, topics: KafkaSettings) -> Outputs:
     """`outcomes` are those of the items that are posts."""
     outputs, at, labels_topic = Outputs(), emit.now(), topics.labels_topic
-    messages, counts, model, policy = outputs.messages, outputs.counts, moderator.model, moderator.policy.id
+    messages, counts, model, policy = outputs.messages, outputs.counts, moderator.model, moderator.policy
     for (record, post), result in zip(items, conclude((item.decoded for item in items), outcomes), strict=True):
-        source = {"topic": record.topic, "partition": record.partition, "offset": record.offset}
+        source = source_of(record)
         if isinstance(result, RecordError):
             letter = emit.dead_letter(result, record.key, record.value, source, at)
             messages.append((topics.dead_topic, letter["event_id"].encode(), orjson.dumps(letter)))
@@ -46,6 +46,8 @@ def build(items: Sequence[Item], outcomes: Sequence[Outcome], moderator: Moderat
             messages.append((labels_topic, key, orjson.dumps(event)))
             counts[metrics.POSTS, event["status"], event["label"] or "none", event["stage"] or "none"] += 1
             if event["alert"]:
-                messages.append((topics.alerts_topic, key, orjson.dumps(emit.alert(event, post, result))))
+                messages.append(
+                    (topics.alerts_topic, key, orjson.dumps(emit.alert(event, post, result, received_s(record))))
+                )
                 counts[(metrics.ALERTS,)] += 1
     return outputs

@@ -7,6 +7,7 @@ from typing import Any
 
 from tidegate import metrics
 from tidegate.events import MAX_POST_CHARS
+from tidegate.post import Post
 from tidegate.scoring.moderator import GROUP_POSTS, Moderator
 from tidegate.settings import Settings
 from tidegate.sources import decode_record, texts_of
@@ -16,6 +17,7 @@ from tidegate.stream.lanes import Lanes, Parcel
 from tidegate.stream.ledger import Ledger, Ticket
 from tidegate.stream.outbox import Outbox
 from tidegate.stream.records import Item, Record
+from tidegate.stream.shadow import Shadow
 
 MAX_RECORDS_IN_FLIGHT = 4 * GROUP_POSTS
 MAX_BYTES_IN_FLIGHT = 400_000
@@ -33,6 +35,7 @@ class Pipeline:
         self._outbox = outbox
         self._settings = settings
         self._spawn = spawn
+        self._shadow = Shadow(settings, settings.shadow_model) if settings.shadow_model else None
         self._lanes = Lanes()
         self._watch = Watch(settings)
         self._records = self._bytes = 0
@@ -80,6 +83,10 @@ class Pipeline:
             await acknowledged
             built.count()
             _observe_latency(records)
+            if self._shadow:
+                posts = (item.decoded for item in parcel.items if isinstance(item.decoded, Post))
+                behind = self._records >= GROUP_POSTS // 2 or self._bytes >= _CHUNK_BYTES
+                self._shadow.offer(posts, outcomes, behind)
         self._weigh(records, -1)
 
     def _weigh(self, records: Sequence[Record], sign: int) -> None:

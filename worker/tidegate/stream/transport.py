@@ -16,6 +16,7 @@ from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssigno
 from faust.app.base import BootStrategy
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
+from mode.utils.queues import FlowControlEvent, ThrowableQueue
 
 from tidegate import metrics
 from tidegate.errors import BrokerError
@@ -176,6 +177,15 @@ class _Untouched(faust.Schema[Any, Any]):
         return message.value
 
 
+class _Terms(faust.Channel[Any]):
+    """The epochs in which this worker watches for raids. Faust's own queue is emptied as a rebalance ends."""
+
+    def __init__(self, app: Any, **options: Any) -> None:
+        root = options.get("root")
+        flow = FlowControlEvent(initially_suspended=False)
+        super().__init__(app, **options | {"queue": root.queue if root else ThrowableQueue(flow_control=flow)})
+
+
 class _NoProducer(BootStrategy):
     """Faust's producer ignores failed deliveries when it flushes, so the outbox has its own."""
 
@@ -207,6 +217,7 @@ class App(faust.App):
         self.consumer_options = consumer_options
         self.fail = fail
         self.posts = self.topic(topic, schema=_Untouched(), acks=False)
+        self.terms = _Terms(self)
         self.epoch = Epoch()
         self.ending: Epoch | None = None
         """While partitions are being revoked, the epoch that had them."""
@@ -217,6 +228,9 @@ class App(faust.App):
 
     def _create_directories(self) -> None:
         """There are no tables to store, and the file system may be read-only."""
+
+    async def begin_term(self) -> None:
+        await self.terms.queue.put(self.epoch)
 
     async def commit_epoch(self, epoch: Epoch) -> None:
         """A commit that a rebalance refuses costs repeats, not posts."""

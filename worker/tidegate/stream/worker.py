@@ -7,7 +7,7 @@ import asyncio
 import logging
 import signal
 import time
-from collections.abc import AsyncIterable, Coroutine
+from collections.abc import AsyncIterable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -21,9 +21,12 @@ from tidegate.stream import health
 from tidegate.stream.cluster import Cluster, connect
 from tidegate.stream.outbox import Outbox
 from tidegate.stream.pipeline import Pipeline
+from tidegate.stream.raids import RaidWatch
 from tidegate.stream.transport import App, Epoch, Fetch
 
 log = logging.getLogger(__name__)
+
+Agent = Callable[[AsyncIterable[Any]], Coroutine[Any, Any, None]]
 
 _COMMIT_EVERY_S = 1
 _LAG_EVERY_S = 2
@@ -53,7 +56,9 @@ class Worker:
         self._outbox = Outbox(cluster.options)
         self._pipeline = Pipeline(moderator, self._outbox, settings, self._spawn)
         self._app = App(settings.group, settings.topic, cluster.options | _tuning(settings, cluster), self._fail)
-        self._app.agent(self._app.posts, name="moderate")(self._agent)
+        self._app.agent(self._app.posts, name="moderate")(self._guarded(self._moderate))
+        self._raids = RaidWatch(settings, cluster)
+        self._app.agent(self._app.terms, name="raids")(self._guarded(self._raids.agent))
         self._app.on_partitions_revoked.connect(self._on_revoked)
         self._app.on_partitions_assigned.connect(self._on_assigned)  # type: ignore[arg-type]
         self._ended: asyncio.Future[None] = asyncio.Future()
@@ -83,13 +88,19 @@ class Worker:
         stalls = (f"{what} has taken {s:.0f} s" for what, s in waits.items() if s > self._settings.stall_timeout_s)
         return next(stalls, None)
 
-    async def _agent(self, fetches: AsyncIterable[Fetch]) -> None:
-        try:
-            async for fetch in fetches:
-                await self._accept(fetch)
-        except Exception as error:
-            self._fail(error)
-            await asyncio.Future()
+    def _guarded(self, work: Agent) -> Agent:
+        async def agent(stream: AsyncIterable[Any]) -> None:
+            try:
+                await work(stream)
+            except Exception as error:
+                self._fail(error)
+                await asyncio.Future()
+
+        return agent
+
+    async def _moderate(self, fetches: AsyncIterable[Fetch]) -> None:
+        async for fetch in fetches:
+            await self._accept(fetch)
 
     async def _accept(self, fetch: Fetch) -> None:
         epoch = fetch.epoch
@@ -139,10 +150,13 @@ class Worker:
         if epoch := self._app.ending:
             await self._pipeline.drain(epoch.ledger)
             await self._commit(epoch)
+        await self._raids.settle()
 
     async def _on_assigned(self, _: App, assigned: set[Any], **__: Any) -> None:
         self._joined = True
         metrics.REBALANCES.inc()
+        if self._settings.raids and any(place.partition == 0 for place in assigned):
+            await self._app.begin_term()
         numbers = ", ".join(map(str, sorted(place.partition for place in assigned))) or "none"
         log.info("Joined group %s with partitions of %s: %s", self._settings.group, self._settings.topic, numbers)
 
@@ -153,9 +167,14 @@ class Worker:
         finished &= await _within(_LAST_COMMIT_S, self._commit(epoch))
         if not finished:
             log.warning("Some posts were not delivered and committed in time. The group will score them again.")
-        await _within(_LEAVE_S, self._app.leave())
+        epoch.over = True
+        await _within(_LEAVE_S, self._leave())
         if not self._ended.done():
             self._ended.set_result(None)
+
+    async def _leave(self) -> None:
+        await self._raids.settle()
+        await self._app.leave()
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))

@@ -1,6 +1,7 @@
 """A user's own labelled posts, in any file that `score` reads."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from tidegate.errors import RecordError, TidegateError
@@ -10,7 +11,6 @@ from tidegate.files.writers import printable
 from tidegate.post import Post
 from tidegate.settings import Settings
 from tidegate.sources.record import at
-from tidegate_train.corpora.example import Example, Votes
 
 _MEANINGS = (*LABELS, "not_hate")
 # Numbers, yes and no are left out: corpora disagree on what they mean.
@@ -23,10 +23,10 @@ _NAMES = {
 _FAULTS_SHOWN = 5
 
 
-def read(file: Path, settings: Settings, column: str, mapping: str) -> list[Example]:
-    """A score from part of a file would mislead, so any bad row is an error."""
+def read(file: Path, settings: Settings, column: str, mapping: str) -> Iterator[tuple[Post, str]]:
+    """Each post with a label or `not_hate`. A score from part of a file would mislead, so a bad row is an error."""
     meanings = {name: meaning for meaning, names in _NAMES.items() for name in names.split()} | _parse(mapping)
-    examples, faults = [], []
+    posts, faults = 0, []
     with file.open("rb") as stream:
         for line, record, decoded in read_entries(stream, str(file), settings, column):
             if isinstance(decoded, RecordError):
@@ -36,14 +36,14 @@ def read(file: Path, settings: Settings, column: str, mapping: str) -> list[Exam
                 if label in (None, ""):
                     faults.append(f"line {line}: {column} is missing; see --label-column")
                 elif meaning := meanings.get(_key(label)):
-                    examples.append(Example(decoded.text, "test", Votes(**{meaning: 1}), meaning))
+                    posts += 1
+                    yield decoded, meaning
                 else:
                     faults.append(f"line {line}: say with --labels what {printable(str(label), 30)} means")
     if faults:
         raise TidegateError(f"{file} has bad rows ({len(faults)}). " + ". ".join(faults[:_FAULTS_SHOWN]) + ".")
-    if not examples:
+    if not posts:
         raise TidegateError(f"{file} holds no posts.")
-    return examples
 
 
 def _key(label: object) -> str:
