@@ -6,6 +6,7 @@ from pathlib import Path
 
 from prometheus_client.metrics import MetricWrapperBase
 
+from scripts import chart_schema, dashboard
 from tidegate import metrics
 from tidegate.cli.options import describe_setting
 from tidegate.events import SCHEMAS
@@ -39,6 +40,8 @@ def _files() -> dict[Path, str]:
         ROOT / "schemas" / f"{name}.json": json.dumps(dialect | model.model_json_schema(), indent=2) + "\n"
         for name, model in SCHEMAS.items()
     }
+    files[ROOT / "deploy/chart/files/dashboard.json"] = dashboard.render()
+    files[ROOT / "deploy/chart/values.schema.json"] = json.dumps(chart_schema.schema(), indent=1) + "\n"
     for name, table in {"settings": _settings(), "metrics": _metrics()}.items():
         page = ROOT / "docs" / f"{name}.md"
         files[page] = page.read_text("utf-8").partition(MARK)[0] + MARK + table + "\n"

@@ -1,0 +1,1 @@
+from tests.stream.conftest import apache, kafka, streams  # noqa: F401
