@@ -27,6 +27,7 @@ def test_the_demo_runs_from_a_base_install(tmp_path, origin):
     demo = run("env/bin/tidegate", "demo", "--seconds", "3")
     assert demo.returncode == 0, demo.stderr
     sent, labelled = re.search(r"(\d+) sent, (\d+) labelled", demo.stdout).groups()
+    assert "The console is at http://127.0.0.1:" in demo.stdout
     assert int(sent) == int(labelled) > 1
     assert "pip install 'tidegate[train]'" in run("env/bin/tidegate", "train", "default").stderr
     codecs = "import {}.codec as c; assert c.has_gzip() and c.has_snappy() and c.has_lz4() and c.has_zstd()"

@@ -13,7 +13,7 @@ from loadtest.broker import create_topics
 from tests.helpers import FEED, HATE, KIND, until
 from tests.stream.checker import Sent
 from tests.stream.faulty import POISON
-from tests.stream.harness import done, PARTITIONS, faulty
+from tests.stream.harness import PARTITIONS, done, faulty
 from tests.stream.traffic import mixed, post
 from tidegate.events import MAX_POST_CHARS, MAX_RECORD_BYTES
 

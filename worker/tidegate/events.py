@@ -131,6 +131,25 @@ class IncidentEvent(_Event, frozen=True):
     emitted_at: datetime
 
 
+class ReviewEvent(_Event, frozen=True):
+    """A record of `posts.reviews`, keyed by `review_id`. A null value takes a review back."""
+
+    schema_version: Literal[1]
+    review_id: str
+    """A hash of the post's id and text, so each version of a post has one review."""
+    post_id: str
+    text: str
+    """As the alert had it."""
+    label: Label | None
+    """The moderator's. Null where the alert was dismissed with no verdict."""
+    alerted_for: Label
+    """`hate`, unless the alert was for rudeness."""
+    scores: Scores | None
+    model: str
+    policy: str
+    reviewed_at: datetime
+
+
 class DeadLetter(_Event, frozen=True):
     """A record of `posts.dead`: an input record that could not be labelled."""
 
@@ -152,5 +171,6 @@ SCHEMAS: dict[str, type[BaseModel]] = {
     "label": LabelEvent,
     "alert": AlertEvent,
     "incident": IncidentEvent,
+    "review": ReviewEvent,
     "dead-letter": DeadLetter,
 }

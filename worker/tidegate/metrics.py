@@ -76,6 +76,8 @@ SHADOW_SHED = _declare(Counter, "shadow_shed_total", "Posts of the candidate's s
 RAID_WATCH = _declare(Gauge, "raid_watch", "1 in the worker that is watching for raids.")
 INCIDENTS = _declare(Counter, "incidents_total", "Incident events acknowledged by Kafka.", "kind", "state")
 OPEN_INCIDENTS = _declare(Gauge, "open_incidents", "Incidents that are open, in the worker that watches.", "kind")
+HTTP_REQUESTS = _declare(Counter, "http_requests_total", "Requests that `serve` has answered.", "route", "status")
+HTTP_TIME = _declare(Histogram, "http_seconds", "From a request's headers to its answer.", "route", buckets=_SECONDS)
 
 
 @dataclass(frozen=True)

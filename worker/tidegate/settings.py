@@ -146,13 +146,27 @@ class KafkaSettings(_Group):
         return [self.topic, self.labels_topic, self.alerts_topic, self.dead_topic]
 
 
+class ListenSettings(_Group):
+    host: str = "127.0.0.1"
+    """The address that listeners bind."""
+
+
+class ServeSettings(_Group):
+    port: int = Field(8080, ge=0, le=65535)
+    """Of the API and the console. 0 takes any that is free."""
+    token: SecretStr | None = None
+    """What clients must show. Needed on any address but loopback. Prefer the variable or a file to the flag."""
+    token_file: FilePath | None = None
+    """A file that holds it."""
+    other_models: Annotated[list[str] | None, NoDecode, BeforeValidator(_as_list)] = None
+    """More bundles that a request may name, separated by commas. `default` is the shipped one."""
+
+
 class WorkerSettings(_Group):
     group: str = Field("tidegate", min_length=1)
     """The consumer group. A new group starts from the oldest post."""
     metrics_port: int | None = Field(None, ge=1, le=65535)
     """Serve `/metrics`, `/healthz` and `/readyz` on this port. Default: no listener."""
-    host: str = "127.0.0.1"
-    """The address that listeners bind."""
     session_timeout_s: float = Field(10, ge=6, le=120)
     """How long the group waits for a silent worker before it shares out its partitions."""
     stall_timeout_s: float = Field(120, gt=0)
@@ -195,6 +209,8 @@ class Settings(
     RaidSettings,
     ShadowSettings,
     WorkerSettings,
+    ServeSettings,
+    ListenSettings,
     KafkaSettings,
     FileSettings,
     SourceSettings,

@@ -22,6 +22,7 @@ from tidegate.post import Post
 from tidegate.settings import (
     FileSettings,
     KafkaSettings,
+    ListenSettings,
     ModelSettings,
     RaidSettings,
     Settings,
@@ -41,15 +42,25 @@ def demo(
     settings: Settings,
     seconds: Annotated[float | None, typer.Option(min=0, help="End after this long. Default: at Ctrl-C.")] = None,
     rate: Annotated[int, typer.Option(min=1, max=5_000, help="Posts a second.")] = 50,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="Of the console. Default: any that is free.")] = 0,
 ) -> None:
     """Watch the real worker label a sample feed, on a broker in memory. The feed holds hateful text."""
     from tidegate.demo.show import show
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    show(settings, seconds, rate)
+    show(settings, seconds, rate, port)
 
 
-@command(WorkerSettings, KafkaSettings, ModelSettings, SourceSettings, ShadowSettings, RaidSettings, service=True)
+@command(
+    WorkerSettings,
+    ListenSettings,
+    KafkaSettings,
+    ModelSettings,
+    SourceSettings,
+    ShadowSettings,
+    RaidSettings,
+    service=True,
+)
 def run(settings: Settings) -> None:
     """Run the worker: posts in; labels, alerts, incidents and dead letters out."""
     # Until the worker has its own handler, it holds nothing that needs finishing.

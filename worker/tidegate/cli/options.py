@@ -35,7 +35,9 @@ def _root(
     """Streaming hate-speech moderation. Each setting is also a TIDEGATE_ variable and a key of a TOML file."""
 
 
-def command(*groups: type[BaseModel], name: str | None = None, service: bool = False) -> Callable[[Command], None]:
+def command(
+    *groups: type[BaseModel], name: str | None = None, service: bool = False, parent: typer.Typer = app
+) -> Callable[[Command], None]:
     """The function takes `settings` first. The rest of its parameters are its own, as Typer reads them."""
     groups += (LogSettings,)
     flags = {key: _flag(key, group) for group in groups for key in group.model_fields}
@@ -50,7 +52,7 @@ def command(*groups: type[BaseModel], name: str | None = None, service: bool = F
         own = list(inspect.signature(function).parameters.values())[1:]
         run.__signature__ = inspect.Signature([*own, _keyword("config", _CONFIG), *flags.values()])  # type: ignore[attr-defined]
         run.__annotations__ = {}
-        app.command(name or function.__name__, help=function.__doc__)(run)
+        parent.command(name or function.__name__, help=function.__doc__)(run)
 
     return register
 

@@ -24,17 +24,22 @@ _START_S = 60
 _DRAIN_S = 5
 
 
-def show(settings: ModelSettings, seconds: float | None, rate: int) -> None:
+def show(settings: ModelSettings, seconds: float | None, rate: int, port: int) -> None:
     view, console = View(), Console()
     with (
         embedded_broker() as address,
-        _worker(settings, address) as worker,
+        _command(settings, address, "run") as worker,
+        _command(settings, address, "serve", "--port", str(port)) as server,
         closing(_Feed(address, view)) as feed,
     ):
         with suppress(KeyboardInterrupt):
             with console.status("Starting the worker"):
                 feed.publish(1)
                 feed.await_labels(worker, _START_S)
+                served_at = server.stdout.readline().decode().strip() if server.stdout else ""
+            if not served_at:
+                raise TidegateError("The demo's console did not start.")
+            console.print(f"The console is at {served_at}", highlight=False)
             view.start()
             with Live(view, console=console, auto_refresh=False, transient=True) as live:
                 shown_at = 0.0
@@ -49,18 +54,19 @@ def show(settings: ModelSettings, seconds: float | None, rate: int) -> None:
 
 
 @contextmanager
-def _worker(settings: ModelSettings, address: str) -> Iterator["subprocess.Popen[bytes]"]:
+def _command(settings: ModelSettings, address: str, *arguments: str) -> Iterator["subprocess.Popen[bytes]"]:
     """Only the model's settings reach it: the others may describe a real cluster."""
     chosen = settings.model_dump(include=set(ModelSettings.model_fields) - {"trusted_authors"}, exclude_none=True)
     chosen["target_thresholds"] = ",".join(f"{key}={bar}" for key, bar in chosen.get("target_thresholds", {}).items())
     chosen |= {"brokers": address, "log_level": "warning"}
     environment = {name: value for name, value in os.environ.items() if not name.upper().startswith("TIDEGATE_")}
     environment |= {f"TIDEGATE_{name.upper()}": str(value) for name, value in chosen.items()}
-    with subprocess.Popen([sys.executable, "-m", "tidegate", "run"], env=environment) as worker:
+    command = [sys.executable, "-m", "tidegate", *arguments]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:
         try:
-            yield worker
+            yield process
         finally:
-            worker.terminate()
+            process.terminate()
 
 
 class _Feed:

@@ -3,11 +3,12 @@
 import os
 from collections import Counter
 from pathlib import Path
-from typing import Any, Self, TextIO
+from typing import Any, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
 from tidegate.errors import TidegateError
+from tidegate.files.private import open_private
 from tidegate.replay.comparison import Comparison
 from tidegate.replay.sinks import beside
 
@@ -44,8 +45,3 @@ class Checkpoint(BaseModel):
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
-
-
-def open_private(path: Path) -> TextIO:
-    """For files that hold posts' text."""
-    return open(path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600))

@@ -120,4 +120,4 @@ def _hate(event: Event) -> float:
 
 
 def _in_words(event: Event) -> str:
-    return f"{event['label']} {_hate(event):.2f}" + ", alert" * event["alert"] if event["label"] else event["status"]
+    return f"{_label(event)} {_hate(event):.2f}{', alert' * event['alert']}"

@@ -14,8 +14,9 @@ from filelock import FileLock, Timeout
 from tidegate import emit
 from tidegate.emit import Event
 from tidegate.errors import TidegateError, needs_extra
+from tidegate.files.private import open_private
 from tidegate.replay import sinks
-from tidegate.replay.checkpoint import Checkpoint, open_private
+from tidegate.replay.checkpoint import Checkpoint
 from tidegate.replay.recorded import Recorded
 from tidegate.replay.scan import Scored, scan
 from tidegate.replay.sinks import Sink, beside

@@ -88,7 +88,7 @@ class Moderator:
             raise TypeError("moderate takes a list of texts, not one text")
         pending: deque[Future[list[Outcome]]] = deque()
         outcomes: list[Outcome] = []
-        for group in _groups(texts):
+        for group in groups_of(texts):
             pending.append(self.submit(group))
             if len(pending) > _GROUPS_AHEAD:
                 outcomes += pending.popleft().result()
@@ -171,7 +171,9 @@ class Moderator:
         return verdict
 
 
-def _groups(texts: Iterable[str]) -> Iterator[list[str]]:
+def groups_of(
+    texts: Iterable[str], most_posts: int = GROUP_POSTS, most_chars: int = GROUP_CHARS
+) -> Iterator[list[str]]:
     group: list[str] = []
     chars = 0
     for index, text in enumerate(texts):
@@ -183,7 +185,7 @@ def _groups(texts: Iterable[str]) -> Iterator[list[str]]:
             )
         group.append(text)
         chars += len(text)
-        if len(group) == GROUP_POSTS or chars > GROUP_CHARS:
+        if len(group) == most_posts or chars > most_chars:
             yield group
             group, chars = [], 0
     yield group

@@ -12,8 +12,8 @@ from collections.abc import AsyncIterable, Iterable, Sequence
 from typing import get_args
 
 import orjson
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
-from aiokafka.errors import KafkaError, UnknownTopicOrPartitionError
+from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaError
 
 from tidegate import metrics
 from tidegate.emit import Event
@@ -24,13 +24,12 @@ from tidegate.incidents.raid import Alert
 from tidegate.settings import Settings
 from tidegate.stream.cluster import Cluster
 from tidegate.stream.records import Record, parsed
+from tidegate.stream.tail import WAIT_S, Tail
 from tidegate.stream.transport import Epoch
 
 log = logging.getLogger(__name__)
 
-_WAIT_MS = 400
 _RETRY_S = 10
-_BATCH = 1_000
 # Alerts that were written this long before the newest have been seen by an earlier watcher.
 _HANDOVER_MS = 300_000
 
@@ -70,59 +69,26 @@ class RaidWatch:
         self._trouble = trouble
 
     async def _watch(self, epoch: Epoch) -> None:
-        settings, options = self._settings, self._cluster.options
-        # Alerts are gathered for a moment, since a fetch for each would cost more than scoring its post did.
-        consumer = AIOKafkaConsumer(
-            **options,
-            auto_offset_reset="earliest",
-            fetch_min_bytes=65_536,
-            fetch_max_wait_ms=_WAIT_MS,
-            max_partition_fetch_bytes=262_144,
-            metadata_max_age_ms=10_000,
-        )
-        async with consumer, AIOKafkaProducer(**options, enable_idempotence=True) as producer:
-            if (
-                not self._cluster.embedded
-                and {settings.incidents_topic, settings.alerts_topic} - await consumer.topics()
-            ):
-                raise UnknownTopicOrPartitionError
-            published = self._latest(consumer, producer, settings.incidents_topic, 4 * MAX_CLOSED)
-            incidents = [event async for records in published for _, event in parsed(IncidentEvent, records)]
-            detector, recent = Detector(settings, incidents), []
-            async for records in self._latest(consumer, producer, settings.alerts_topic, MAX_ALERTS):
-                recent += await asyncio.to_thread(_stamped, records)
-                if epoch.over:
-                    return
-            handover = max((stamp for stamp, _ in recent), default=0) - _HANDOVER_MS
-            seen = [alert for stamp, alert in recent if stamp < handover]
-            await asyncio.to_thread(detector.see, seen, may_open=False)
-            alerts = [alert for stamp, alert in recent if stamp >= handover]
-            del recent, seen
-            self._trouble, partitions = "", len(consumer.assignment())
-            while not epoch.over and len(await producer.partitions_for(settings.alerts_topic)) == partitions:
+        settings, cluster = self._settings, self._cluster
+        async with Tail(cluster, settings.incidents_topic) as published:
+            await published.start_at_last(4 * MAX_CLOSED)
+            incidents = [
+                event async for records in published.to_the_end() for _, event in parsed(IncidentEvent, records)
+            ]
+        detector, producer = Detector(settings, incidents), AIOKafkaProducer(**cluster.options, enable_idempotence=True)
+        async with producer, Tail(cluster, settings.alerts_topic) as tail:
+            alerts = await _recall(tail, detector)
+            while not (epoch.over or tail.has_grown):
                 opened = await asyncio.to_thread(detector.see, alerts) if alerts else []
                 await self._publish(producer, opened + detector.close_calm(), epoch)
-                _export(detector)
                 asked_at = time.monotonic()
-                fetched = await consumer.getmany(timeout_ms=_WAIT_MS, max_records=_BATCH)
+                alerts = [alert for _, alert in _stamped(await tail.poll())]
+                self._trouble = ""
+                _export(detector)
                 # A worker that was frozen may have lost its partitions, and not know it yet.
                 if time.monotonic() - asked_at > settings.session_timeout_s / 2:
                     await _pause(epoch, settings.session_timeout_s / 2)
                     return
-                alerts = [alert for records in fetched.values() for _, alert in _stamped(records)]
-
-    async def _latest(
-        self, consumer: AIOKafkaConsumer, producer: AIOKafkaProducer, topic: str, count: int
-    ) -> AsyncIterable[Sequence[Record]]:
-        """About `count` of the topic's latest records. The consumer is left at its end."""
-        places = [TopicPartition(topic, partition) for partition in await producer.partitions_for(topic)]
-        consumer.assign(places)
-        starts, ends = await consumer.beginning_offsets(places), await consumer.end_offsets(places)
-        for place in places:
-            consumer.seek(place, max(starts[place], ends[place] - count // len(places)))
-        while behind := [place for place in places if await consumer.position(place) < ends[place]]:
-            for records in (await consumer.getmany(*behind, timeout_ms=_WAIT_MS, max_records=_BATCH)).values():
-                yield records
 
     async def _publish(self, producer: AIOKafkaProducer, events: Sequence[Event], epoch: Epoch) -> None:
         async with self._writing:
@@ -135,10 +101,19 @@ class RaidWatch:
                 log.info("Incident %s is %s, with %d alerts", event["incident_id"], event["state"], event["alerts"])
 
 
+async def _recall(tail: Tail, detector: Detector) -> list[Alert]:
+    """Shows the detector the alerts that an earlier watcher has surely seen, and returns the rest."""
+    await tail.start_at_last(MAX_ALERTS)
+    recent = [each async for records in tail.to_the_end() for each in await asyncio.to_thread(_stamped, records)]
+    handover = max((stamp for stamp, _ in recent), default=0) - _HANDOVER_MS
+    await asyncio.to_thread(detector.see, [alert for stamp, alert in recent if stamp < handover], may_open=False)
+    return [alert for stamp, alert in recent if stamp >= handover]
+
+
 async def _pause(epoch: Epoch, seconds: float = _RETRY_S) -> None:
     deadline = time.monotonic() + seconds
     while not epoch.over and time.monotonic() < deadline:  # noqa: ASYNC110  (another thread ends an epoch)
-        await asyncio.sleep(_WAIT_MS / 1000)
+        await asyncio.sleep(WAIT_S)
 
 
 def _stamped(records: Iterable[Record]) -> list[tuple[int, Alert]]:

@@ -183,7 +183,8 @@ class _Terms(faust.Channel[Any]):
     def __init__(self, app: Any, **options: Any) -> None:
         root = options.get("root")
         flow = FlowControlEvent(initially_suspended=False)
-        super().__init__(app, **options | {"queue": root.queue if root else ThrowableQueue(flow_control=flow)})
+        options["queue"] = root.queue if root else ThrowableQueue(flow_control=flow)
+        super().__init__(app, **options)
 
 
 class _NoProducer(BootStrategy):

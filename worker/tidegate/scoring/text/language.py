@@ -73,3 +73,9 @@ class LanguageCheck:
                 end = words[stretch.end()].start() if stretch.end() < len(words) else len(text)
                 kept += " " * (inside[0].start() - len(kept)) + text[inside[0].start() : end]
         return kept
+
+
+def likeliest_language(text: str) -> str:
+    """For a text that is known not to be English: its ISO code, or `und`."""
+    code: str = pycld2.detect(" ".join(_WORD.findall(text)), isPlainText=True, bestEffort=True)[2][0][1]
+    return "und" if code in ("un", "en") else code
