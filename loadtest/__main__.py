@@ -1,23 +1,25 @@
-"""`python -m loadtest`. Each command prints a Markdown table."""
+"""`python -m loadtest`. Each command prints a Markdown table. They need Linux."""
 
-import json
 import logging
-from importlib.resources import files
+import os
+from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from loadtest import backlog, compare, scale
+from loadtest import arithmetic, compare, gpu, interfaces, raid, scale, web
+from loadtest.posts import KINDS, read
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
-Posts = Annotated[Path | None, typer.Option(help="JSON Lines with `text`. Default: the demo's feed, repeated.")]
+Posts = Annotated[Path | None, typer.Option(help="JSON Lines with `text`, or a .txt. Default: the demo's feed.")]
 
 
-def _texts(posts: Path | None) -> list[str]:
-    lines = (posts or files("tidegate.demo").joinpath("feed.jsonl")).read_bytes().splitlines()
-    return [json.loads(line)["text"] for line in lines if line.strip()]
+def _some(flag: str, given: str, known: Collection[str]) -> list[str]:
+    if not set(given.split(",")) <= set(known):
+        raise typer.BadParameter(f"{flag} takes some of {', '.join(known)}")
+    return given.split(",")
 
 
 @app.callback(invoke_without_command=True)
@@ -27,8 +29,9 @@ def main(
     rates: Annotated[str, typer.Option(help="Arrival rates, in posts a second.")] = "100,50000",
     count: Annotated[int, typer.Option(min=1, help="The most posts to send at each rate.")] = 20_000,
     seconds: Annotated[float, typer.Option(min=1, help="The longest that they arrive for.")] = 15,
-    workers: Annotated[str, typer.Option(help="Which to run.")] = "tidegate,no-gate,tuned,textbook",
-    threads: Annotated[int, typer.Option(min=1, help="Threads that run each worker's model.")] = 1,
+    workers: Annotated[str, typer.Option(help="Also: two, free-model.")] = "tidegate,no-gate,tuned,textbook",
+    threads: Annotated[int, typer.Option(min=1, help="Each worker's cores, and its model's threads.")] = 1,
+    plot: Annotated[Path | None, typer.Option(help="An SVG file for latency against load.")] = None,
 ) -> None:
     """Tidegate beside its two peers, under a fixed arrival rate on Apache Kafka."""
     logging.basicConfig(format="%(message)s")
@@ -36,28 +39,63 @@ def main(
     if context.invoked_subcommand:
         return
     known = compare.commands(threads)
-    if not set(workers.split(",")) <= known.keys():
-        raise typer.BadParameter(f"--workers takes some of {', '.join(known)}")
-    chosen = {name: known[name] for name in workers.split(",")}
-    print(compare.run(_texts(posts), chosen, [int(rate) for rate in rates.split(",")], count, seconds))
+    chosen = {name: known[name] for name in _some("--workers", workers, known)}
+    results = compare.run(read(posts), chosen, [int(rate) for rate in rates.split(",")], count, seconds, threads)
+    print(compare.table(results))
+    if plot:
+        plot.write_text(compare.plot(results), "utf-8")
 
 
-@app.command("backlog")
-def drain_backlogs(posts: Posts = None, sizes: str = "100000,1000000") -> None:
-    """The worker's memory while it drains backlogs of these sizes."""
-    print(backlog.run(_texts(posts), [int(size) for size in sizes.split(",")]))
+@app.command("interfaces")
+def time_interfaces(
+    posts: Posts = None, only: str = ",".join(interfaces.INTERFACES), kinds: str = "all", sizes: str = "1,1000,20000"
+) -> None:
+    """Each interface, on these numbers and kinds of posts: all, short, long, non-ascii or hateful."""
+    chosen = _some("--only", only, interfaces.INTERFACES), _some("--kinds", kinds, KINDS)
+    for row in interfaces.run(read(posts), *chosen, [int(size) for size in sizes.split(",")]):
+        print(row, flush=True)
+
+
+@app.command("http")
+def time_http(posts: Posts = None, seconds: float = 8) -> None:
+    """`tidegate serve` beside FastAPI around a DistilBERT pipeline, with one post in each request."""
+    print(web.run(read(posts), seconds))
+
+
+@app.command("raid")
+def time_raid(
+    posts: Annotated[Path, typer.Option(help="JSON Lines with `text`: 4,000 or more everyday posts.")],
+) -> None:
+    """The incidents that a stream opens, alone and with a raid in it."""
+    print(raid.run(read(posts)))
 
 
 @app.command("text")
 def time_text(posts: Posts = None) -> None:
     """The cost of each step before the model, and how it grows on hostile text."""
-    print(scale.steps(_texts(posts)), scale.hostile(), sep="\n\n")
+    print(scale.steps(read(posts)), scale.hostile(), sep="\n\n")
 
 
-@app.command("score")
-def time_score(posts: Posts = None, sizes: str = "1,20000,200000") -> None:
-    """`tidegate score` on files of these sizes, in each format."""
-    print(scale.files(_texts(posts), [int(size) for size in sizes.split(",")]))
+@app.command("arithmetic")
+def time_arithmetic(posts: Posts = None) -> None:
+    """The model's operations a second, beside this CPU's limit."""
+    print(arithmetic.run(read(posts)))
+
+
+@app.command("gpu")
+def time_gpu(
+    posts: Posts = None,
+    count: int = 200_000,
+    processes: int = min(8, os.cpu_count() or 1),
+    device: Literal["cuda", "cpu"] = "cuda",
+) -> None:
+    """Checks each GPU runtime's scores against the CPU's, and times it from text to events."""
+    import torch
+
+    if device == "cuda" and not torch.cuda.is_available():
+        raise SystemExit("Torch finds no GPU.")
+    for row in gpu.run(read(posts), count, processes, device):
+        print(row, flush=True)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from confluent_kafka.cimpl import NewTopic
 _POM = Path(__file__).parent / "kafka" / "pom.xml"
 _JARS = Path(__file__).parent.parent / ".kafka" / hashlib.sha256(_POM.read_bytes()).hexdigest()[:8]
 _COPY = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
-_PORTS = iter(random.sample(range(12_000, 32_000), 20_000))
+_PORTS = iter(random.sample(range(12_000, 32_000, 2), 10_000))
 _START_S = 120
 _CLUSTER_ID = "tidegate0loopback0000A"
 

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from loadtest import broker
 from loadtest.peers import ENCODER, tuned
+from loadtest.process import keep_to_first_cores
 from loadtest.trial import Command, Result, Trial
+from tidegate.reports.plots import Axis, lines
 from tidegate.scoring.bundle import MANIFEST
 
 log = logging.getLogger("loadtest")
@@ -15,12 +17,15 @@ log = logging.getLogger("loadtest")
 _PEER_MODEL = Path.home() / ".cache" / "tidegate" / "tuned-peer"
 _GRACE_S = 3
 
+Results = dict[tuple[int, str], Result]
+"""By rate and worker."""
+
 
 def commands(threads: int) -> dict[str, Command]:
     python = [sys.executable, "-m"]
 
-    def tidegate(*flags: str) -> Command:
-        run = [*python, "tidegate", "run", "--threads", str(threads), *flags]
+    def tidegate(*flags: str, module: str = "tidegate") -> Command:
+        run = [*python, module, "run", "--threads", str(threads), *flags]
         return lambda brokers, topic: [*run, "--brokers", brokers, "--topic", topic, "--group", topic]
 
     def peer(name: str, model: object) -> Command:
@@ -36,36 +41,53 @@ def commands(threads: int) -> dict[str, Command]:
     return {
         "tidegate": tidegate(),
         "no-gate": tidegate("--no-gate"),
+        "two": tidegate("--processes", "2"),
+        "free-model": tidegate(module="loadtest.peers.free"),
         "tuned": peer("tuned", _PEER_MODEL),
         "textbook": peer("textbook", ENCODER),
     }
 
 
-def run(texts: Sequence[str], workers: dict[str, Command], rates: Sequence[int], count: int, seconds: float) -> str:
+def run(
+    texts: Sequence[str], workers: dict[str, Command], rates: Sequence[int], count: int, seconds: float, cores: int
+) -> Results:
     if "tuned" in workers and not (_PEER_MODEL / MANIFEST).exists():
         log.info("Quantising DistilBERT for the tuned peer")
         tuned.build(_PEER_MODEL, texts)
-    results: dict[tuple[int, str], Result] = {}
+    results: Results = {}
+    keep_to_first_cores(cores)
     with broker.temporary() as address:
         for rate in rates:
             for name, command in workers.items():
                 log.info("%s at %d posts/s", name, rate)
                 sent = min(count, int(rate * seconds))
-                results[rate, name] = Trial(address).run(command, texts, sent, rate, seconds + _GRACE_S)
-    return _table(results)
+                results[rate, name] = Trial(address).run(
+                    command, texts, sent, rate, seconds + _GRACE_S, cores * (1 + (name == "two"))
+                )
+    return results
 
 
-def _table(results: dict[tuple[int, str], Result]) -> str:
-    lines = [
+def table(results: Results) -> str:
+    rows = [
         "| arrivals/s | worker | labelled | posts/s | posts per CPU-s | × tuned | p50 ms | p99 ms | peak MB |",
         "|--:|---|--:|--:|--:|--:|--:|--:|--:|",
     ]
     for (rate, name), result in results.items():
         peer = results.get((rate, "tuned"))
         times = f"{result.posts_per_cpu_s / peer.posts_per_cpu_s:.2f}" if peer and peer.labelled else ""
-        lines.append(
+        rows.append(
             f"| {rate:,} | {name} | {result.labelled:,} of {result.sent:,} | {result.posts_per_s:,.0f} "
             f"| {result.posts_per_cpu_s:,.0f} | {times} | {result.p50_ms:,.0f} | {result.p99_ms:,.0f} "
             f"| {result.peak_mb:,.0f} |"
         )
-    return "\n".join(lines)
+    return "\n".join(rows)
+
+
+def plot(results: Results) -> str:
+    """Latency against load, as an SVG file."""
+    series = {
+        name: [(rate, each.p99_ms) for (rate, other), each in results.items() if other == name] for _, name in results
+    }
+    picture = str(lines(series, Axis("arrivals a second", log=True), Axis("p99 latency, ms", log=True)))
+    style = "<style>text { font: 12px sans-serif; fill: #77808b } line { stroke: #77808b44 }</style>"
+    return picture.replace("<svg", '<svg xmlns="http://www.w3.org/2000/svg"').replace("</svg>", f"{style}</svg>\n")

@@ -1,18 +1,8 @@
-"""Costs with no broker: each step before the model, hostile text, and `tidegate score` on files."""
+"""Costs with no broker: each step before the model, and hostile text."""
 
-import csv
 import json
-import os
-import subprocess
-import sys
-import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
-from itertools import cycle, islice
-from pathlib import Path
-from typing import TextIO
-
-import psutil
+from collections.abc import Callable, Sequence
 
 from tidegate.events import MAX_POST_CHARS
 from tidegate.scoring.bundle import Bundle
@@ -76,34 +66,4 @@ def hostile() -> str:
         source = SourceSettings(source="mastodon" if name in _HTML else "plain")
         _, small, large = (cost(unit, chars, source) for chars in (100, MAX_POST_CHARS // 10, MAX_POST_CHARS))
         lines.append(f"| {name} | {1000 * large:.0f} | {large / small:.1f} |")
-    return "\n".join(lines)
-
-
-def _write(file: TextIO, kind: str, posts: Iterable[tuple[int, str]]) -> None:
-    objects = (json.dumps({"id": number, "text": text}) for number, text in posts)
-    if kind == "csv":
-        csv.writer(file).writerows([("id", "text"), *posts])
-    elif kind == "txt":
-        file.writelines(" ".join(text.split()) + "\n" for _, text in posts)
-    else:
-        file.write("\n".join(objects) if kind == "jsonl" else f"[{','.join(objects)}]")
-
-
-def files(texts: Sequence[str], sizes: Sequence[int]) -> str:
-    lines = ["| format | posts | seconds, with start-up | peak MB |", "|---|--:|--:|--:|"]
-    with tempfile.TemporaryDirectory() as folder:
-        for kind in ("jsonl", "json", "csv", "txt"):
-            for size in sizes:
-                path = Path(folder, f"posts.{kind}")
-                with path.open("w", encoding="utf-8", newline="") as file:
-                    _write(file, kind, enumerate(islice(cycle(texts), size)))
-                started, peak = time.monotonic(), 0
-                command = [sys.executable, "-m", "tidegate", "score", os.fspath(path), "--log-level", "error"]
-                score = psutil.Popen(command, stdout=subprocess.DEVNULL)
-                while score.poll() is None:
-                    peak = max(peak, score.memory_info().rss)
-                    time.sleep(0.02)
-                if score.returncode:
-                    raise SystemExit(f"`tidegate score` failed on {kind}.")
-                lines.append(f"| {kind} | {size:,} | {time.monotonic() - started:.1f} | {peak / 1e6:.0f} |")
     return "\n".join(lines)

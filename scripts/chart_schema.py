@@ -7,7 +7,18 @@ from tidegate.settings import KafkaSettings, Settings
 Schema = dict[str, Any]
 
 # The chart has values of its own for these. A secret has no place in a ConfigMap.
-_OWN = {*KafkaSettings.model_fields, "group", "host", "metrics_port", "port", "model", "device", "token", "token_file"}
+_OWN = {
+    *KafkaSettings.model_fields,
+    "group",
+    "host",
+    "metrics_port",
+    "processes",
+    "port",
+    "model",
+    "device",
+    "token",
+    "token_file",
+}
 _TEXT, _FLAG, _MAP, _LIST = ({"type": kind} for kind in ("string", "boolean", "object", "array"))
 _NAME = _TEXT | {"minLength": 1}
 _COUNT = {"type": "integer", "minimum": 1}
@@ -39,6 +50,7 @@ def schema() -> Schema:
         model=_only(hub=_TEXT, hubSecret=_TEXT, volume=_MAP, path={"type": ["string", "null"]}),
         gpu=_only(enabled=_FLAG, resource=_NAME, runtimeClassName=_TEXT, fallback=_FLAG),
         replicas=_COUNT | {"minimum": 0},
+        processes=_COUNT | {"maximum": 64},
         resources=_only(requests=_MAP, limits=_MAP),
         podAnnotations=_LABELS,
         nodeSelector=_LABELS,

@@ -48,6 +48,8 @@ gpu:
   fallback: false
 
 replicas: 2
+# Workers in each pod. One cannot keep a GPU busy. Give the pod a core and 512Mi for each, or more on a GPU.
+processes: 1
 # The model's threads follow the CPU limit, or else the request.
 resources:
   requests: {cpu: 1, memory: 512Mi}
@@ -77,7 +79,7 @@ replay:
 keda:
   enabled: false
   minReplicas: 1
-  # Default: kafka.partitions, which also caps it.
+  # Default: as many pods as kafka.partitions has work for, which also caps it.
   maxReplicas: null
   # The lag for which there is one worker.
   lagThreshold: 5000

@@ -22,6 +22,7 @@ EVERYTHING = {
         "sasl": {"mechanism": "SCRAM-SHA-512", "secret": "login"},
     },
     "model": {"volume": {"persistentVolumeClaim": {"claimName": "models"}}, "path": "new"},
+    "processes": 2,
     "gpu": {"enabled": True},
     "replay": {"enabled": True, "shards": 3, "from": "7d", "claim": "out"},
     "keda": {"enabled": True, "maxReplicas": 50},
@@ -153,7 +154,7 @@ def test_the_switches_reach_what_they_control():
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     assert (worker["image"], worker["resources"]["limits"]["nvidia.com/gpu"]) == (f"tidegate:{version}-gpu", 1)
     assert tomllib.loads(settings).items() >= {"device": "cuda", "model": "/models/new", "tls": True}.items()
-    assert "replicas" not in deployment and one(objects, "ScaledObject")["spec"]["maxReplicaCount"] == 12
+    assert "replicas" not in deployment and one(objects, "ScaledObject")["spec"]["maxReplicaCount"] == 6
     assert one(objects, "NetworkPolicy")["spec"]["egress"][1]["ports"] == [{"port": 9093}, {"port": 9094}]
     rules = json.dumps(one(objects, "PrometheusRule")["spec"])
     assert "job=~" not in rules and 'namespace=\\"default\\"' in rules

@@ -1,3 +1,4 @@
+import copy
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
@@ -108,3 +109,12 @@ class TestGate:
         hateful = [text for text, verdict in zip(FEED, ungated.moderate(FEED), strict=True) if verdict.alert]
         padded = [f"{KIND} " * padding + text + f" {KIND}" * padding for text in hateful]
         assert {verdict.stage for verdict in moderator.moderate(padded)} == {"model"}
+
+
+def test_a_copy_gets_the_same_verdict_with_no_more_work_from_the_model():
+    moderator = Moderator.load()
+    (first,) = moderator.moderate([HATE])
+    wanted, first.scores["hate"] = copy.deepcopy(first), None
+    batches = metrics.REGISTRY.get_sample_value("tidegate_batch_size_count")
+    assert moderator.moderate([HATE] * 3) == [wanted] * 3
+    assert metrics.REGISTRY.get_sample_value("tidegate_batch_size_count") == batches

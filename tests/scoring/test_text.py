@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.helpers import HATE
+from tests.helpers import FEED, HATE
 from tidegate_train.evaluation.disguises import DISGUISES
 
 PIECES = [
@@ -138,3 +138,11 @@ def test_another_language_is_never_called_normal_and_hides_no_english_hate(moder
 )
 def test_short_or_slangy_english_is_scored(moderator, text):
     assert moderator.moderate([text])[0].status == "scored"
+
+
+@given(
+    st.text() | st.lists(st.sampled_from([*FEED, " ", "\n", ". ?", "[SEP]", "a" * 120, "中文", "\x1f"])).map("".join)
+)
+def test_word_by_word_gives_the_tokenizers_own_ids(moderator, text):
+    reader = moderator.reader
+    assert reader._encode(text) == reader._tokenizer.encode(text, add_special_tokens=False).ids

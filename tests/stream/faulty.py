@@ -8,6 +8,7 @@ from itertools import count
 from tokenizers import Tokenizer
 
 from tidegate.cli import main
+from tidegate.scoring import copies
 from tidegate.scoring.bundle import DEFAULT, TOKENIZER
 from tidegate.scoring.runtime import Runtime
 
@@ -15,6 +16,8 @@ POISON = "hemlock"
 
 
 def _before_the_model(act):
+    """The tests' texts repeat, so copies must reach the model too."""
+    copies._MAX_CHARS = 0
     model = Runtime.__call__
 
     def call(self, ids, lengths):

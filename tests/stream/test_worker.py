@@ -5,6 +5,8 @@ from base64 import b64decode
 from collections import Counter
 from itertools import islice
 
+import psutil
+
 from tests.helpers import FEED, HATE, KIND, ROOT, json_lines, until
 from tests.stream.checker import Sent
 from tests.stream.harness import faulty
@@ -105,3 +107,18 @@ def test_a_wrong_source_is_named_and_its_dead_letters_are_redriven(stream):
     labels = stream.events(".labels")
     assert Counter(event["label"] or event["status"] for event in labels) == {"hate": 29, "deleted": 1}
     assert len(stream.events(".alerts")) == 29
+
+
+def test_several_processes_share_the_partitions_and_end_together(apache, chance):
+    apache.send(islice(mixed(chance), 500))
+    worker = apache.start("--processes", 2)
+    children = until(lambda: len(found := psutil.Process(worker.process.pid).children()) == 2 and found, "both start")
+    try:
+        until(lambda: worker.get("/metrics")[1].count("consumer_lag{") == 2, "each has two partitions")
+        apache.verify()
+        children[1].kill()
+        assert "all are ending" in worker.last_error() and not children[0].is_running()
+    finally:
+        for child in children:
+            if child.is_running():
+                child.kill()

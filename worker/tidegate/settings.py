@@ -12,6 +12,7 @@ from tidegate.errors import TidegateError, describe
 from tidegate.events import Target
 
 Device = Literal["auto", "cpu", "cuda"]
+GpuRuntime = Literal["onnx", "tensorrt", "torch"]
 Source = Literal["plain", "bluesky", "mastodon", "x", "reddit", "debezium"]
 TOPIC_NAME = r"^[A-Za-z0-9._-]{1,200}$"
 Topic = Annotated[str, Field(pattern=TOPIC_NAME)]
@@ -41,6 +42,8 @@ class ModelSettings(_Group):
     """A bundle: its folder, or its id on the Hugging Face Hub. Default: the shipped one."""
     device: Device = "auto"
     """Where the model runs. `cuda` never falls back to the CPU."""
+    runtime: GpuRuntime = "onnx"
+    """What runs the model on a GPU."""
     threads: PositiveInt | None = None
     """Threads that run the model on the CPU. Default: the cores that this process may use, up to 4."""
     gate: bool = True
@@ -167,6 +170,8 @@ class WorkerSettings(_Group):
     """The consumer group. A new group starts from the oldest post."""
     metrics_port: int | None = Field(None, ge=1, le=65535)
     """Serve `/metrics`, `/healthz` and `/readyz` on this port. Default: no listener."""
+    processes: int = Field(1, ge=1, le=64)
+    """Workers to run side by side, as one GPU needs. Each serves its metrics on the port after the last one's."""
     session_timeout_s: float = Field(10, ge=6, le=120)
     """How long the group waits for a silent worker before it shares out its partitions."""
     stall_timeout_s: float = Field(120, gt=0)

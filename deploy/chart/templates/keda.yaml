@@ -1,6 +1,7 @@
 {{- if .Values.keda.enabled }}
 {{- $kafka := .Values.kafka }}
-{{- $most := min (.Values.keda.maxReplicas | default $kafka.partitions) $kafka.partitions }}
+{{- $useful := div $kafka.partitions .Values.processes | max 1 }}
+{{- $most := min (.Values.keda.maxReplicas | default $useful) $useful }}
 {{- $secured := or $kafka.sasl.secret $kafka.tls.caSecret $kafka.tls.clientSecret }}
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject

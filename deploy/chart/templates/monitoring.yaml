@@ -8,7 +8,9 @@ spec:
     matchLabels:
       {{- include "tidegate.selector" . | nindent 6 }}
   endpoints:
-    - {port: metrics, interval: {{ quote .Values.serviceMonitor.interval }}}
+    {{- range $at := until (int .Values.processes) }}
+    - {port: metrics-{{ $at }}, interval: {{ quote $.Values.serviceMonitor.interval }}}
+    {{- end }}
 {{- end }}
 {{- if .Values.prometheusRule.enabled }}
 ---

@@ -16,7 +16,7 @@ spec:
   {{- with $policy.metricsFrom }}
   ingress:
     - from: {{ toJson . }}
-      ports: [{port: metrics}]
+      ports: [{port: 9100, endPort: {{ add 9099 $.Values.processes }}}]
   {{- end }}
   egress:
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]

@@ -49,7 +49,9 @@ spec:
   selector:
     {{- include "tidegate.workers" . | nindent 4 }}
   ports:
-    - {name: metrics, port: 9100, targetPort: metrics}
+    {{- range $at := until (int .Values.processes) }}
+    - {name: metrics-{{ $at }}, port: {{ add 9100 $at }}}
+    {{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -62,21 +64,23 @@ spec:
       {{- include "tidegate.workers" . | nindent 6 }}
 
 {{- define "tidegate.worker" }}
-args: [run, --metrics-port, "9100"]
+args: [run, --processes, {{ int .Values.processes | quote }}, --metrics-port, "9100"]
 ports:
-  - {name: metrics, containerPort: 9100}
+  {{- range $at := until (int .Values.processes) }}
+  - {name: metrics-{{ $at }}, containerPort: {{ add 9100 $at }}}
+  {{- end }}
 # The port opens once the model is fetched, loaded and warm.
 startupProbe:
-  httpGet: {path: /healthz, port: metrics}
+  httpGet: {path: /healthz, port: metrics-0}
   periodSeconds: 2
   timeoutSeconds: 2
   failureThreshold: 300
 livenessProbe:
-  httpGet: {path: /healthz, port: metrics}
+  httpGet: {path: /healthz, port: metrics-0}
   periodSeconds: 15
   timeoutSeconds: 10
 readinessProbe:
-  httpGet: {path: /readyz, port: metrics}
+  httpGet: {path: /readyz, port: metrics-0}
   periodSeconds: 5
   timeoutSeconds: 5
 {{- end }}

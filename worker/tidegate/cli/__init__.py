@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that all start quickly."""
 
+import gc
 import logging
 import os
 import sys
@@ -24,6 +25,8 @@ def main() -> None:
 
 def _run() -> int:
     logs.configure()
+    # Each post makes dozens of objects that die young. At the usual pace, collecting them costs more than the gate.
+    gc.set_threshold(50_000)
     try:
         app(prog_name="tidegate")
     except SystemExit as exit:

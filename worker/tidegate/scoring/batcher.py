@@ -19,6 +19,8 @@ Model = Callable[[NDArray[np.int32], NDArray[np.int32]], Logits]
 Results = list[list[Logits | None]]
 """By post and window. None where the model fails on that window alone."""
 
+_CLOSE_S = 0.2
+
 
 @dataclass(slots=True)
 class _Job:
@@ -80,10 +82,14 @@ class Batcher:
         return now - min(self._busy_since.copy().values(), default=now)
 
     def close(self) -> None:
-        """Does not block. The threads finish what waits, then end."""
+        """The threads finish what waits, then end. Idle ones are waited for: torch aborts a process that exits
+        while a thread of its own is ending."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()
+        for thread in self._threads:
+            if thread is not threading.current_thread():
+                thread.join(_CLOSE_S)
 
     def _serve(self) -> None:
         while True:

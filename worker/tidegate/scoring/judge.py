@@ -13,12 +13,13 @@ from tidegate.scoring.bundle import Thresholds
 from tidegate.scoring.reader import Reader, Reading
 
 FIRST_TOKEN = len(LABELS) + len(TARGETS) + 1
+DIGITS = 4
 UNSUPPORTED = Verdict("unsupported_language")
 
 
-def as_scores(probabilities: Sequence[float]) -> dict[Label, float]:
+def _as_scores(probabilities: Sequence[float]) -> dict[Label, float]:
     normal, offensive, hate = probabilities
-    return {"normal": round(normal, 4), "offensive": round(offensive, 4), "hate": round(hate, 4)}
+    return {"normal": round(normal, DIGITS), "offensive": round(offensive, DIGITS), "hate": round(hate, DIGITS)}
 
 
 def _logit(probability: float) -> float:
@@ -57,7 +58,7 @@ class Judge:
         normal, offensive, hate = row[: len(LABELS)].tolist()
         top = max(normal + discount, offensive, hate)
         odds = math.exp(normal + discount - top), math.exp(offensive - top), math.exp(hate - top)
-        return as_scores([part / sum(odds) for part in odds])
+        return _as_scores([part / sum(odds) for part in odds])
 
     def _is_hateful(self, row: Logits, scores: dict[Label, float]) -> bool:
         return _label(scores) == "hate" or self._alerts(row, scores)

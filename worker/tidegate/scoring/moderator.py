@@ -12,15 +12,17 @@ from typing import Any, NamedTuple
 
 from tidegate import metrics
 from tidegate.errors import RecordError
-from tidegate.events import LABELS, MAX_POST_CHARS
+from tidegate.events import LABELS, MAX_POST_CHARS, Label
 from tidegate.policy import Policy
 from tidegate.post import Verdict
 from tidegate.scoring.batcher import Batcher, Results
 from tidegate.scoring.bundle import GATE, Bundle
+from tidegate.scoring.copies import Copies
+from tidegate.scoring.devices import default_threads, open_runtime
 from tidegate.scoring.gate import OFFENCE_WEIGHT, Gate, risk
-from tidegate.scoring.judge import UNSUPPORTED, Judge, as_scores
+from tidegate.scoring.judge import DIGITS, UNSUPPORTED, Judge
 from tidegate.scoring.reader import Reader, Reading
-from tidegate.scoring.runtime import Runtime, default_threads, open_runtime
+from tidegate.scoring.runtime import Backend
 from tidegate.settings import ModelSettings
 
 log = logging.getLogger(__name__)
@@ -31,6 +33,8 @@ GROUP_POSTS = 512
 GROUP_CHARS = 131_072
 _GROUPS_AHEAD = 3
 _AUDIT_ONE_IN = 100
+# One fills the next batch while the other waits for the GPU.
+_GPU_THREADS = 2
 _EMPTY = Verdict("empty")
 
 
@@ -45,7 +49,7 @@ class Moderator:
     """Safe to share between threads, whose posts then share batches."""
 
     def __init__(
-        self, bundle: Bundle, runtime: Runtime, settings: ModelSettings, meters: metrics.Meters = metrics.LIVE
+        self, bundle: Bundle, runtime: Backend, settings: ModelSettings, meters: metrics.Meters = metrics.LIVE
     ) -> None:
         thresholds, profile = bundle.manifest.thresholds, runtime.profile
         self.bundle = bundle
@@ -60,8 +64,9 @@ class Moderator:
         least_risk_of_offence = (self.policy.offensive_threshold or 1) * OFFENCE_WEIGHT
         # A cleared post can raise no alert, so a very low alert threshold lowers the gate's too.
         self._gate_threshold = min(thresholds.gate or 0, self.policy.lowest_threshold, least_risk_of_offence)
+        self._copies = Copies()
         self._judge = Judge(self.reader, thresholds, self.policy)
-        threads = (settings.threads or default_threads()) if profile.device == "cpu" else 1
+        threads = (settings.threads or default_threads()) if profile.device == "cpu" else _GPU_THREADS
         self._batcher = Batcher(
             runtime, batch_tokens=profile.batch_tokens, pad_to=profile.pad_to, threads=threads, meters=meters
         )
@@ -80,7 +85,7 @@ class Moderator:
     @classmethod
     def from_settings(cls, settings: ModelSettings, meters: metrics.Meters = metrics.LIVE) -> "Moderator":
         bundle = Bundle.open(settings.model)
-        return cls(bundle, open_runtime(bundle, settings.device), settings, meters)
+        return cls(bundle, open_runtime(bundle, settings.device, settings.runtime), settings, meters)
 
     def moderate(self, texts: Iterable[str]) -> list[Verdict]:
         """One verdict a text, in order. Blocks. Raises `RecordError` for a text that cannot be scored."""
@@ -115,34 +120,38 @@ class Moderator:
 
     def _route(self, readings: list[Reading]) -> list[Verdict | _Referral]:
         """The gate works window by window, so harmless padding cannot carry hate past it."""
-        scores: list[list[float]] = []
-        risks: list[float] = []
-        if self._gate and (windows := [window for reading in readings for window in reading.windows]):
-            with self._gate_time.time():
-                probabilities = self._gate(windows)
-                scores, risks = probabilities.tolist(), risk(probabilities).tolist()
-            passed = sum(value >= self._gate_threshold for value in risks)
-            self._passed.inc(passed)
-            self._cleared.inc(len(risks) - passed)
+        scores, risks = self._screen(readings)
         routes: list[Verdict | _Referral] = []
-        base = 0
+        end = 0
         for reading in readings:
-            every = range(len(reading.windows))
-            if not every:
+            start, end = end, end + len(reading.windows)
+            if start == end:
                 routes.append(UNSUPPORTED if reading.foreign else _EMPTY)
             elif not self._gate:
-                routes.append(_Referral(every))
-            elif risky := [at for at in every if risks[base + at] >= self._gate_threshold]:
-                routes.append(_Referral(risky))
+                routes.append(self._copies.get(reading.text) or _Referral(range(end - start)))
+            elif (worst := max(risks[start:end])) >= self._gate_threshold:
+                risky = [at for at, value in enumerate(risks[start:end]) if value >= self._gate_threshold]
+                routes.append(self._copies.get(reading.text) or _Referral(risky))
             elif reading.foreign:
                 routes.append(UNSUPPORTED)
             elif zlib.crc32(reading.legible.encode()) % _AUDIT_ONE_IN == 0:
-                routes.append(_Referral(every, audit=True))
+                routes.append(_Referral(range(end - start), audit=True))
             else:
-                worst = max(range(base, base + len(every)), key=risks.__getitem__)
-                routes.append(Verdict("scored", "normal", as_scores(scores[worst]), stage="gate"))
-            base += len(every)
+                normal, offensive, hate = scores[risks.index(worst, start)]
+                cleared: dict[Label, float] = {"normal": normal, "offensive": offensive, "hate": hate}
+                routes.append(Verdict("scored", "normal", cleared, False, (), (), "gate"))
         return routes
+
+    def _screen(self, readings: list[Reading]) -> tuple[list[list[float]], list[float]]:
+        """The gate's scores and risk for every window."""
+        if not (self._gate and (windows := [window for reading in readings for window in reading.windows])):
+            return [], []
+        with self._gate_time.time():
+            probabilities = self._gate(windows)
+        risks = risk(probabilities)
+        self._passed.inc(passed := int((risks >= self._gate_threshold).sum()))
+        self._cleared.inc(len(risks) - passed)
+        return probabilities.round(DIGITS).tolist(), risks.tolist()
 
     def _conclude(
         self,
@@ -168,6 +177,7 @@ class Moderator:
         verdict = self._judge(reading, referral.windows, rows)
         if referral.audit and verdict.label:
             self._audits[verdict.label].inc()
+        self._copies.keep(reading.text, verdict)
         return verdict
 
 

@@ -11,6 +11,7 @@ from tidegate.scoring.bundle import LEXICON, TOKENIZER, Bundle
 from tidegate.scoring.text.language import LanguageCheck
 from tidegate.scoring.text.lexicon import Lexicon
 from tidegate.scoring.text.normalise import Normaliser
+from tidegate.scoring.text.pieces import encoder
 
 _WORD_CHAR = re.compile(r"[^\W_]")
 
@@ -43,6 +44,7 @@ class Reader:
         # A post that spells out "[SEP]" is only text.
         self._tokenizer.encode_special_tokens = True
         self._first, self._last = self._tokenizer.encode("").ids
+        self._encode = encoder(self._tokenizer)
         self._room = bundle.manifest.window_tokens - 2
 
     def read(self, texts: Sequence[str]) -> list[Reading]:
@@ -52,7 +54,9 @@ class Reader:
             return [self._cut(text, *result) for text, result in zip(texts, checked, strict=True)]
 
     def _cut(self, text: str, legible: str, foreign: bool) -> Reading:
-        ids = self._tokenizer.encode(legible, add_special_tokens=False).ids if _WORD_CHAR.search(legible) else []
+        ids = self._encode(legible) if _WORD_CHAR.search(legible) else []
+        if 0 < len(ids) <= self._room:
+            return Reading(text, legible, foreign, [[self._first, *ids, self._last]], (0,))
         starts = window_starts(len(ids), self._room)
         windows = [[self._first, *ids[start : start + self._room], self._last] for start in starts]
         return Reading(text, legible, foreign, windows, starts)

@@ -1,25 +1,15 @@
-"""ONNX Runtime on each device: int8 on the CPU, fp16 on CUDA."""
+"""ONNX Runtime on each device: int8 on the CPU, and fp16 on CUDA or TensorRT."""
 
-import logging
-import math
-import os
-from contextlib import suppress
-from dataclasses import dataclass
-from importlib.metadata import distributions
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from tidegate import metrics
 from tidegate.errors import BundleError, DeviceError
 from tidegate.scoring.bundle import Bundle, Precision, graph_file
-from tidegate.settings import Device
-
-log = logging.getLogger(__name__)
-
-_MAX_DEFAULT_THREADS = 4  # One interpreter cannot prepare text for more.
 
 
 @dataclass(frozen=True)
@@ -32,72 +22,68 @@ class Profile:
     pad_to: int
     """A window is padded to a multiple of this, and so to a width that no neighbour can change."""
 
+    def widths(self, window_tokens: int) -> range:
+        return range(self.pad_to, window_tokens + self.pad_to, self.pad_to)
+
 
 CPU = Profile("cpu", "CPUExecutionProvider", "int8", batch_tokens=384, pad_to=1)
 CUDA = Profile("cuda", "CUDAExecutionProvider", "fp16", batch_tokens=32_768, pad_to=16)
+TENSORRT = replace(CUDA, provider="TensorrtExecutionProvider")
+
+
+class Backend(Protocol):
+    """Several threads may call it at once."""
+
+    @property
+    def profile(self) -> Profile: ...
+
+    def __call__(self, ids: NDArray[np.int32], lengths: NDArray[np.int32]) -> NDArray[np.float32]:
+        """One row of logits a window: the classes, the targets, then each token's rationale."""
+
+
+def graph_of(bundle: Bundle, profile: Profile) -> Path:
+    graph = graph_file(profile.precision)
+    if graph not in bundle.manifest.checksums:
+        raise BundleError(f"{bundle.folder} has no {graph}, which the {profile.device} needs.")
+    return bundle.folder / graph
 
 
 class Runtime:
-    """Each call runs on the calling thread alone. Several threads may call at once."""
+    """Each call runs on the calling thread alone."""
 
     def __init__(self, bundle: Bundle, profile: Profile) -> None:
         self.profile = profile
-        graph = graph_file(profile.precision)
-        if graph not in bundle.manifest.checksums:
-            raise BundleError(f"{bundle.folder} has no {graph}, which the {profile.device} needs.")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.enable_mem_pattern = False
         # Its own log would repeat what its exceptions say.
         options.log_severity_level = 4
         self._session = onnxruntime.InferenceSession(
-            bundle.folder / graph,
+            graph_of(bundle, profile),
             options,
-            providers=[profile.provider],
+            providers=_providers(profile),
             enable_fallback=False,
             # The CPU's fused kernel is several times slower than the two that it replaces.
             disabled_optimizers=["SkipLayerNormFusion"] if profile.device == "cpu" else [],
         )
         if profile.provider not in self._session.get_providers():
             raise DeviceError("ONNX Runtime found no usable GPU")
+        if profile.provider != CPU.provider:
+            self._warm_up(bundle.manifest.window_tokens)
 
     def __call__(self, ids: NDArray[np.int32], lengths: NDArray[np.int32]) -> NDArray[np.float32]:
-        """One row of logits a window: the classes, the targets, then each token's rationale."""
         logits: NDArray[np.float32] = self._session.run(None, {"ids": ids, "lengths": lengths})[0]
         return logits
 
-
-def open_runtime(bundle: Bundle, device: Device) -> Runtime:
-    if all(any(distributions(name=name)) for name in ("onnxruntime", "onnxruntime-gpu")):
-        raise DeviceError(
-            "onnxruntime and onnxruntime-gpu overwrite each other. Uninstall both, then install the one you want."
-        )
-    if device == "cpu":
-        return Runtime(bundle, CPU)
-    try:
-        return _open_cuda(bundle)
-    except DeviceError as error:
-        if device == "cuda":
-            raise DeviceError(f"--device cuda cannot be met: {error}.") from None
-        log.info("Device auto chose the CPU: %s", error)
-        return Runtime(bundle, CPU)
+    def _warm_up(self, window_tokens: int) -> None:
+        """Memory, kernels and TensorRT's engines are set up for the shapes that have been seen."""
+        for width in self.profile.widths(window_tokens):
+            for rows in (1, self.profile.batch_tokens // width):
+                self(np.zeros((rows, width), np.int32), np.full(rows, width, np.int32))
 
 
-def _open_cuda(bundle: Bundle) -> Runtime:
-    if CUDA.provider not in onnxruntime.get_available_providers():
-        raise DeviceError("onnxruntime-gpu is not installed in place of onnxruntime")
-    metrics.GPU_WANTED.set(1)
-    onnxruntime.preload_dlls()
-    try:
-        return Runtime(bundle, CUDA)
-    except Exception as error:  # Its errors share no narrower base.
-        raise DeviceError(" ".join(str(error).split())[:300]) from None
-
-
-def default_threads(cpu_max: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:
-    """Follows a container's CPU limit, since a pod sees all of its node's cores."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):
-        quota, period = cpu_max.read_text().split()
-        cores = min(cores, math.ceil(int(quota) / int(period)))
-    return min(cores, _MAX_DEFAULT_THREADS)
+def _providers(profile: Profile) -> list[Any]:
+    if profile.provider != TENSORRT.provider:
+        return [profile.provider]
+    # CUDA runs what TensorRT has no kernel for.
+    return [(profile.provider, {"trt_fp16_enable": True}), CUDA.provider]

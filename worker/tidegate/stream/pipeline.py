@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Coroutine, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from tidegate import metrics
@@ -22,6 +23,7 @@ from tidegate.stream.shadow import Shadow
 MAX_RECORDS_IN_FLIGHT = 4 * GROUP_POSTS
 MAX_BYTES_IN_FLIGHT = 400_000
 _CHUNK_BYTES = MAX_BYTES_IN_FLIGHT // 4
+_SLIGHT_RECORDS, _SLIGHT_BYTES = 32, 8_000
 _DECODE_TIME = metrics.STEP.labels("decode")
 _DEPTH = metrics.QUEUE_DEPTH.labels("delivery")
 
@@ -49,7 +51,7 @@ class Pipeline:
                 return
             self._weigh(chunk, +1)
             ticket = ledger.open({record.partition: record.offset + 1 for record in chunk})
-            items = await asyncio.to_thread(self._decode, chunk)
+            items = self._decode(chunk) if _is_slight(chunk) else await asyncio.to_thread(self._decode, chunk)
             self._spawn(self._finish(self._lanes.split(items), ledger, ticket))
 
     async def drain(self, ledger: Ledger) -> None:
@@ -70,15 +72,18 @@ class Pipeline:
         self._changed.set()
 
     async def _deliver(self, parcel: Parcel, ledger: Ledger, ticket: Ticket) -> None:
-        texts = texts_of(item.decoded for item in parcel.items)
-        scoring = await asyncio.wrap_future(parcel.thread.submit(self._moderator.submit, texts))
-        outcomes = await asyncio.wrap_future(scoring)
-        built = await asyncio.to_thread(outputs.build, parcel.items, outcomes, self._moderator, self._settings)
+        records, texts = [item.record for item in parcel.items], texts_of(item.decoded for item in parcel.items)
+        if slight := _is_slight(records):
+            scoring = self._moderator.submit(texts)
+        else:
+            scoring = await asyncio.wrap_future(parcel.thread.submit(self._moderator.submit, texts))
+        outcomes = scoring.result() if scoring.done() else await asyncio.wrap_future(scoring)
+        build = partial(outputs.build, parcel.items, outcomes, self._moderator, self._settings)
+        built = build() if slight else await asyncio.to_thread(build)
         for earlier in parcel.after:
             await earlier
         acknowledged = self._outbox.put(built.messages) if ledger.begin(ticket) else None
         parcel.queued.set_result(None)
-        records = [item.record for item in parcel.items]
         if acknowledged:
             await acknowledged
             built.count()
@@ -99,6 +104,11 @@ class Pipeline:
         while not condition():
             self._changed.clear()
             await self._changed.wait()
+
+
+def _is_slight(records: Sequence[Record]) -> bool:
+    """Work that costs less than handing it to a thread would. Too little is in flight to fill the model's queue."""
+    return len(records) <= _SLIGHT_RECORDS and sum(map(_size, records)) <= _SLIGHT_BYTES
 
 
 def _size(record: Record) -> int:

@@ -6,6 +6,7 @@ Faust is given one event per fetch, not per record, and never commits: the ledge
 import asyncio
 import logging
 import math
+import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -32,6 +33,8 @@ Result = TypeVar("Result")
 
 # Faust drops a message whose offset is below the last that it saw, so all of ours have the same.
 _OFFSET = 0
+# A fetch and its write cost as much as ten posts. Unpaced, a few hundred posts a second would fill a core.
+_FETCH_EVERY_S, _FEW_RECORDS = 0.008, 32
 
 
 @dataclass(eq=False)
@@ -141,13 +144,18 @@ def refusal(what: str, error: errors.KafkaError) -> BrokerError:
 
 class _Consumer(driver.Consumer):
     logger = _FAUST_LOG
+    _next_at = 0.0
 
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, ConsumerMessage]]:  # noqa: ASYNC109
         """Faust's own drops what it fetched when a rebalance has not quite ended. This waits instead."""
+        if (early_s := self._next_at - time.monotonic()) > 0:
+            await asyncio.sleep(early_s)
         fetch: Any = (await self._wait_next_records(timeout))[0]
+        if fetch and len(fetch.records) < _FEW_RECORDS:
+            self._next_at = time.monotonic() + _FETCH_EVERY_S
         while fetch and not self.flow_active:
             await self.can_resume_flow.wait()
         if fetch and not fetch.epoch.over:

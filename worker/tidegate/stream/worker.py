@@ -11,6 +11,7 @@ from collections.abc import AsyncIterable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
+import uvloop
 from aiokafka.errors import KafkaError
 
 from tidegate import metrics
@@ -36,7 +37,7 @@ _DRAIN_S, _LAST_COMMIT_S, _LEAVE_S = 7, 1.5, 0.7
 def run(settings: Settings) -> None:
     """Returns after SIGTERM or SIGINT. Leaves threads behind, so the process must then exit."""
     cluster = connect(settings, settings.topics)
-    loop = asyncio.new_event_loop()
+    loop = uvloop.new_event_loop()
     loop.run_until_complete(_serve(settings, cluster, Moderator.from_settings(settings)))
 
 

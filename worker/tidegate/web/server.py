@@ -7,6 +7,7 @@ import signal
 import socket
 
 import uvicorn
+import uvloop
 
 from tidegate.errors import TidegateError
 from tidegate.scoring.moderator import Moderator
@@ -44,7 +45,7 @@ def run(settings: Settings) -> None:
         signal.signal(number, lambda *_: os._exit(0))
     host, port = listener.getsockname()[:2]
     print(f"http://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
-    loop = (config.get_loop_factory() or asyncio.new_event_loop)()
+    loop = uvloop.new_event_loop()
     work = [uvicorn.Server(config).serve([listener]), *([live.run()] if live else [])]
     done, _ = loop.run_until_complete(asyncio.wait(map(loop.create_task, work), return_when=asyncio.FIRST_COMPLETED))
     done.pop().result()

@@ -80,7 +80,8 @@ class Normaliser:
         draft.lower()
         draft.rewrite(_SPACED, self._join_spaced)
         self._repair_words(draft)
-        draft.rewrite(_NEGATION, _spell_out_not)
+        if "nt" in draft.text or "n't" in draft.text:
+            draft.rewrite(_NEGATION, _spell_out_not)
 
     def _fold_characters(self, draft: Draft) -> None:
         if "\u202e" in draft.text:
