@@ -107,7 +107,7 @@ def _hugging_face(device: str) -> Callable[[Sequence[str]], bytes]:
             num_hidden_layers=len(heads),
             num_attention_heads=heads[0] * width // attended,
             intermediate_size=inner,
-            id2label=dict(enumerate(LABELS)),
+            id2label=dict(enumerate(map(str, LABELS))),
         )
     )
     for layer in model.bert.encoder.layer:

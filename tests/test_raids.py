@@ -138,6 +138,15 @@ def test_a_new_watcher_carries_on_the_same_incident(chance):
     assert world.restart(events).see(past) + world.live(600) == []
 
 
+def test_a_new_watcher_that_remembers_only_the_end_of_a_long_raid_carries_it_on(chance):
+    world = World(chance)
+    past = world.alerts(1_200, 5, origin)
+    events = world.detector.see(past)
+    world.restart(events).forgot_before(past[-2_000].time_s)
+    events += world.detector.see(past[-2_000:]) + world.live(30, 5, origin) + world.live(1_000)
+    assert _story(events) == ONE_RAID and events[1]["alerts"] > 2_000
+
+
 def test_a_raid_that_an_outage_cuts_in_two_keeps_its_id(chance):
     world = World(chance)
     events = world.live(30, 30, origin)

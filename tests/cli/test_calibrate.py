@@ -33,11 +33,16 @@ def test_a_precision_is_met_with_a_margin_or_refused(chance):
         return _sample([round(chance.random(), 4) for _ in range(size)], lambda score: chance.random() < score)
 
     # Where a score is the chance of hate, precision above t is (1 + t) / 2.
-    assert 0.59 < sample(5_000).for_precision(0.8).threshold < 0.68
+    assert 0.59 < sample(5_000).for_precision(0.8, 0.7).threshold < 0.68
     with pytest.raises(TidegateError, match="too small to show a precision"):
-        _sample([0.9] * 30, lambda _: True).for_precision(0.97)
+        _sample([0.9] * 30, lambda _: True).for_precision(0.97, 0.7)
     with pytest.raises(TidegateError, match="No threshold reaches"):
-        _sample([0.9] * 300).for_precision(0.5)
+        _sample([0.9] * 300).for_precision(0.5, 0.7)
+
+
+def test_reviews_of_alerts_never_argue_for_a_lower_threshold():
+    reviews = _sample([0.1] + [0.75, 0.9] * 100, lambda score: score > 0.5)
+    assert reviews.for_precision(0.85, in_use=0.7).threshold == 0.75
 
 
 def test_the_count_at_each_threshold_is_what_the_whole_policy_would_alert_on():
@@ -70,7 +75,7 @@ def test_a_file_gives_a_setting_a_plot_and_the_rate_that_its_times_show(table, t
     assert 40 <= 5 * sum(v.scores["hate"] >= threshold for v in moderator.moderate(FEED) if v.scores) <= 50
     assert "At 400 posts a day" in done.stderr and "█" in done.stderr
     assert "<polyline" in (tmp_path / "plot.html").read_text()
-    assert 0.2 < tomllib.loads(tidegate("calibrate", table, "--precision", 0.85).stdout)["alert_threshold"] < 0.7
+    assert 0.2 < tomllib.loads(tidegate("calibrate", table, "--precision", 0.85).stdout)["alert_threshold"] < 0.9
 
 
 def test_a_sample_that_is_too_small_gives_no_setting(table):

@@ -49,7 +49,10 @@ def test_a_bad_thread_or_time_is_no_fault_and_no_post_is_from_the_future(moderat
     post = decode_json({"id": 1, "text": HATE, "reply_to": value, "created_at": value}, SourceSettings())
     (verdict,) = moderator.moderate([post.text])
     label = emit.label(post, verdict, "m", moderator.policy, None, emit.now())
-    assert AlertEvent.model_validate(emit.alert(label, post, verdict, NOW_S)).posted_at.timestamp() <= NOW_S
+    assert (
+        AlertEvent.model_validate(emit.alert(label, post, verdict, moderator.policy, NOW_S)).posted_at.timestamp()
+        <= NOW_S
+    )
 
 
 def test_spans_in_html_lead_back_to_the_same_words_of_the_text(moderator):

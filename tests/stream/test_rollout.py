@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import time
-import tomllib
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -37,15 +36,16 @@ def test_the_walk(apache, tmp_path, monkeypatch):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": path, "TIDEGATE_BROKERS": apache.flags[1], "TIDEGATE_TOPIC": apache.topic}
     calibrate, compare, shadow, roll_out = _steps()
-    subprocess.run(["sh", "-ec", f"{calibrate}\n{compare}"], env=environment, check=True)
-    threshold = tomllib.loads((tmp_path / "candidate.toml").read_text())["alert_threshold"]
+    threshold = float(
+        subprocess.check_output(["sh", "-ec", f"{calibrate}\n{compare}\necho $threshold"], env=environment)
+    )
     page = (tmp_path / "week.html").read_text()
     alerts = int(re.search(r"<td>After</td><td>candidate@.*?</td><td>(\d+)", page)[1])
     assert "2,000 posts were compared" in page and 0.8 * 500 < alerts / (2000 * 10 / 86_400) <= 510
 
     def start(step):
         assert step.strip().startswith("tidegate run ")
-        return apache.start(*step.split()[2:]).ready()
+        return apache.start(*step.replace('"$threshold"', str(threshold)).split()[2:]).ready()
 
     shadowed, fresh = start(shadow), (post(f"n{number}", text) for number, text in enumerate(cycle(FEED)))
     with apache.flowing(fresh):

@@ -56,6 +56,7 @@ def test_spans_are_sentences_in_utf16_units_and_a_threshold_drops_low_scores(ana
     ("text", "more", "kind"),
     [
         ("", {}, "COMMENT_EMPTY"),
+        ("https://a.test/b ...", {}, "LANGUAGE_DETECTION_FAILED"),
         ("a" * 100_001, {}, "COMMENT_TOO_LONG"),
         (KIND, {"requestedAttributes": {}}, "NO_REQUESTED_ATTRIBUTES"),
         (KIND, {"requestedAttributes": BOTH | {"THREAT": {}}}, "INVALID_REQUEST"),
@@ -63,7 +64,7 @@ def test_spans_are_sentences_in_utf16_units_and_a_threshold_drops_low_scores(ana
         (KIND, {"languages": ["en", "fr"]}, "LANGUAGE_NOT_SUPPORTED_BY_ATTRIBUTE"),
         (SPANISH, {"languages": ["en"]}, "LANGUAGE_NOT_SUPPORTED_BY_ATTRIBUTE"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_what_the_model_cannot_say_is_refused_in_googles_shape(analyze, text, more, kind):
     with pytest.raises(HttpError) as raised:

@@ -84,8 +84,13 @@ def _origin(draft: TracedDraft, at: int) -> int:
     return draft.original_range(at, at + 1)[0]
 
 
-def alert(event: Event, post: Post, verdict: Verdict, received_s: float) -> Event:
-    context = {"thread_id": post.thread_id, "posted_at": times.stamp(post.time_s(received_s))}
+def alert(event: Event, post: Post, verdict: Verdict, policy: Policy, received_s: float) -> Event:
+    hateful = verdict.scores and policy.alerts_for_hate(verdict.scores, verdict.targets)
+    context = {
+        "alerted_for": "hate" if hateful else "offensive",
+        "thread_id": post.thread_id,
+        "posted_at": times.stamp(post.time_s(received_s)),
+    }
     return event | excerpt(post.text, verdict.spans) | context
 
 

@@ -105,6 +105,8 @@ class AlertEvent(LabelEvent, frozen=True):
     truncated: bool
     text_spans: list[tuple[int, int]] = []
     """`spans` as start and end in `text`."""
+    alerted_for: Label = "hate"
+    """`offensive` where only `offensive_threshold` was reached."""
     thread_id: str | None = None
     posted_at: datetime | None = None
     """When the post was written, by its own word or else by its Kafka timestamp."""

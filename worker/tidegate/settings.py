@@ -171,7 +171,7 @@ class WorkerSettings(_Group):
     metrics_port: int | None = Field(None, ge=1, le=65535)
     """Serve `/metrics`, `/healthz` and `/readyz` on this port. Default: no listener."""
     processes: int = Field(1, ge=1, le=64)
-    """Workers to run side by side, as one GPU needs. Each serves its metrics on the port after the last one's."""
+    """Workers to run side by side, as one GPU needs. They share the threads, and take consecutive metrics ports."""
     session_timeout_s: float = Field(10, ge=6, le=120)
     """How long the group waits for a silent worker before it shares out its partitions."""
     stall_timeout_s: float = Field(120, gt=0)

@@ -46,7 +46,7 @@ def calibrate(
     span, sampler = Span(start, end), Sampler(settings)
     if file and precision is not None:
         sampler.read_posts((post, gold == "hate") for post, gold in labelled.read(file, settings, label_column, labels))
-        chosen, posts_per_day = sampler.sample.for_precision(precision), None
+        chosen, posts_per_day = sampler.sample.for_precision(precision, sampler.in_use), None
     else:
         if file:
             sampler.read_posts(_unlabelled(file, settings))
@@ -59,9 +59,9 @@ def calibrate(
     log.info("%s", trade_off.summary)
     if chosen.threshold < 0.5:
         log.warning("Below 0.5, some posts that alert are likelier not to be hate. A higher threshold may serve.")
+    print(f"alert_threshold = {chosen.threshold}")
     if report:
         report.write_text(trade_off.render(), "utf-8")
-    print(f"alert_threshold = {chosen.threshold}")
 
 
 def _unlabelled(file: Path, settings: Settings) -> Iterator[tuple[Post, bool]]:

@@ -42,6 +42,8 @@ def replay(
         raise TidegateError("--output takes a .jsonl or a .parquet file. A comparison's page goes to --report.")
     if report and not against:
         raise TidegateError("--report needs --against.")
+    if against_threshold and against in (None, "recorded"):
+        raise TidegateError("--against-threshold needs --against with a bundle.")
     if output_topic is not None:
         _check_topic(output_topic, settings, allow_live)
     report = report or (Path("replay.html") if against else None)

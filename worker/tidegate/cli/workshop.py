@@ -5,31 +5,69 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+from rich.console import Console
 
 from tidegate.cli.inputs import LabelColumn, LabelNames
 from tidegate.cli.options import command
 from tidegate.errors import needs_extra
-from tidegate.settings import DataSettings, FileSettings, ModelSettings, Settings
+from tidegate.files import labelled
+from tidegate.settings import DataSettings, FileSettings, ModelSettings, Settings, SourceSettings
 
 log = logging.getLogger(__name__)
 
 
-@command(DataSettings)
+Output = Annotated[Path | None, typer.Option(help="The bundle's folder. Default: bundles/ and its name.")]
+
+
+@command(DataSettings, FileSettings, SourceSettings)
 def train(
     settings: Settings,
     recipe: Annotated[str, typer.Argument(help="A shipped recipe's name, or a TOML file.")],
-    output: Annotated[Path | None, typer.Option(help="The bundle's folder. Default: bundles/ and its name.")] = None,
+    corpus: Annotated[Path | None, typer.Option(help="A FILE of your own labelled posts to learn from.")] = None,
+    label_column: LabelColumn = "label",
+    labels: LabelNames = "",
+    output: Output = None,
     work: Annotated[Path, typer.Option(help="Where checkpoints are kept.")] = Path("~/.cache/tidegate"),
 ) -> None:
     """Train a model and export it as a bundle. Run it again to resume."""
     with needs_extra("train"):
+        from tidegate_train import evaluation, own
         from tidegate_train.pipeline import Pipeline
         from tidegate_train.recipe import Recipe
 
-    chosen = Recipe.load(recipe)
-    bundle = Pipeline(settings.data, work.expanduser()).build(chosen, output or Path("bundles", chosen.name))
+    seed, examples = Recipe.load(recipe).seed, []
+    if corpus:
+        examples = own.corpus(
+            ((post.text, gold) for post, gold in labelled.read(corpus, settings, label_column, labels)), seed
+        )
+    pipeline = Pipeline(settings.data, work.expanduser(), examples)
+    chosen = pipeline.load(recipe)
+    bundle = pipeline.build(chosen, output or Path("bundles", chosen.name))
+    if held_out := [example for example in examples if example.split == "test"]:
+        both = [Settings(model=str(bundle.folder)), Settings()]
+        reports = [evaluation.of_examples(each, "your held-out posts", held_out) for each in both]
+        evaluation.record(reports[0], both[0])
+        log.info("On %d posts that neither model learnt from, with 95%% intervals:", len(held_out))
+        Console(stderr=True).print(evaluation.side_by_side(reports))
     log.info("Made %s", bundle.id)
     print(bundle.folder)
+
+
+@command()
+def export(
+    settings: Settings,
+    model: Annotated[str, typer.Argument(help="A sequence classifier: its id on the Hugging Face Hub, or its folder.")],
+    labels: Annotated[str, typer.Option(help="What its labels mean, such as toxic=offensive,identity_hate=hate.")] = "",
+    output: Output = None,
+) -> None:
+    """Turn a Hugging Face classifier into a bundle."""
+    with needs_extra("train"):
+        from tidegate_train import hub
+        from tidegate_train.output import replacing
+
+    with replacing(folder := output or Path("bundles", Path(model).name)) as draft:
+        hub.export(model, labels, draft)
+    print(folder)
 
 
 @command(DataSettings, ModelSettings, FileSettings, name="eval")

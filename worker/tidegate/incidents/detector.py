@@ -52,6 +52,11 @@ class Detector:
             self._raids.setdefault(raid.key, []).append(raid)
             (self.open.append if raid.is_open else self._shelve)(raid)
 
+    def forgot_before(self, time_s: float) -> None:
+        """With the alerts before then gone, the raids that are open are taken to have lasted until then."""
+        for raid in self.open:
+            raid.hot_s = max(raid.hot_s, time_s)
+
     def see(self, alerts: Sequence[Alert], *, may_open: bool = True) -> list[Event]:
         """The incidents that these open. Alerts that another worker has dealt with may open none."""
         events = []

@@ -16,7 +16,7 @@ class History:
         self._tick_s = tick_s
         self._capacity = capacity
         self._alerts: OrderedDict[str, Alert] = OrderedDict()
-        self._series: dict[Key, dict[int, list[Alert]]] = {}
+        self._series: dict[Key, dict[int, dict[Alert, None]]] = {}
         self._latest: dict[int, Alert] = {}
         self._alerts_by_tick: Counter[int] = Counter()
         self.taken: Counter[tuple[Key, int]] = Counter()
@@ -56,20 +56,21 @@ class History:
     def file(self, alert: Alert, keys: Iterable[Key]) -> None:
         """Counts it toward the baseline of these keys, and toward a new raid on them."""
         for key in keys:
-            self._series.setdefault(key, {}).setdefault(self.tick(alert.time_s), []).append(alert)
+            self._series.setdefault(key, {}).setdefault(self.tick(alert.time_s), {})[alert] = None
 
     def _unfile(self, alert: Alert) -> None:
         tick = self.tick(alert.time_s)
         for key in alert.keys:
             series = self.series(key)
             if alert in series.get(tick, ()):
-                series[tick].remove(alert)
+                del series[tick][alert]
                 if not series[tick]:
                     del series[tick]
                 if not series:
                     del self._series[key]
 
-    def series(self, key: Key) -> dict[int, list[Alert]]:
+    def series(self, key: Key) -> dict[int, dict[Alert, None]]:
+        """By tick, its alerts in order."""
         return self._series.get(key, {})
 
     def _forget(self, alert: Alert) -> None:

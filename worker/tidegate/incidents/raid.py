@@ -28,7 +28,10 @@ class Alert:
         keys += [("author", event.author_id)] if event.author_id else []
         place = (event.source.partition, event.source.offset) if event.source else (0, 0)
         return cls(
-            event.post_id, min(event.posted_at or event.scored_at, event.scored_at).timestamp(), (*keys,), *place
+            event.post_id,
+            min((event.posted_at or event.scored_at).timestamp(), event.scored_at.timestamp()),
+            (*keys,),
+            *place,
         )
 
 

@@ -1,5 +1,6 @@
 """Chooses the alert threshold for a budget or for a precision, with the rest of the policy as it is."""
 
+import logging
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -11,11 +12,14 @@ from tidegate.errors import TidegateError
 from tidegate.policy import Policy
 from tidegate.post import Post, Verdict
 
+log = logging.getLogger(__name__)
+
 FLOOR = 0.05
 """The lowest threshold that is ever chosen. Posts are scored at it, so each that could alert has its targets."""
 ENOUGH_ALERTS = 20
 _STEPS = 10_000
 _ALWAYS = _STEPS + 1
+_MOSTLY_ALERTS = 0.6
 _Z = 1.96
 
 
@@ -79,9 +83,16 @@ class Sample:
             return within[0]
         raise TidegateError("The policy's other thresholds alone pass the budget. Raise those.")
 
-    def for_precision(self, precision: float) -> Point:
-        """The lowest threshold whose precision is surely enough."""
-        points = [point for point in self.points() if point.alerts >= ENOUGH_ALERTS]
+    def for_precision(self, precision: float, in_use: float) -> Point:
+        """The lowest threshold whose precision is surely enough.
+
+        Reviews hold only posts that alerted, and say nothing of those below the threshold that is `in_use`.
+        """
+        points = self.points()
+        if next(point for point in points if point.threshold >= in_use).alerts > _MOSTLY_ALERTS * self.posts:
+            log.warning("Most of these posts alert already, so they cannot show that a lower threshold is safe.")
+            points = [point for point in points if point.threshold >= in_use]
+        points = [point for point in points if point.alerts >= ENOUGH_ALERTS]
         if not points:
             raise TidegateError(f"The sample is too small: under {ENOUGH_ALERTS} of its posts could alert.")
         if sure := [point for point in points if point.least_precision >= precision]:

@@ -18,7 +18,7 @@ from tidegate.files.private import open_private
 from tidegate.replay import sinks
 from tidegate.replay.checkpoint import Checkpoint
 from tidegate.replay.recorded import Recorded
-from tidegate.replay.scan import Scored, scan
+from tidegate.replay.scan import Scored, check_source, scan
 from tidegate.replay.sinks import Sink, beside
 from tidegate.replay.span import Span
 from tidegate.scoring.moderator import Moderator
@@ -85,6 +85,7 @@ def replay(settings: Settings, plan: Plan) -> None:
                     saved_at = time.monotonic()
             _save(plan, state, sink)
         _finish(plan, state, settings.topic, convert)
+    check_source(state.tally)
 
 
 def _parquet() -> Callable[[Path, Path], None]:
@@ -128,6 +129,8 @@ def _begin(plan: Plan, job: Event, reader: TopicReader) -> Checkpoint:
         return Checkpoint.load(plan.state, job)
     if plan.output and plan.output.exists() and plan.output.stat().st_size and not plan.overwrite:
         raise TidegateError(f"{plan.output} exists. Choose another --output, or set --overwrite.")
+    if plan.report and not plan.report.parent.is_dir():
+        raise TidegateError(f"There is no folder {plan.report.parent} for the report.")
     ranges = plan.span.resolve(reader)
     state = Checkpoint(job=job, left={at: (offsets.start, offsets.stop) for at, offsets in ranges.items()})
     _save(plan, state, None)

@@ -8,7 +8,7 @@ from tidegate import flow, times
 from tidegate.errors import RecordError, TidegateError
 from tidegate.post import Post, Verdict
 from tidegate.replay.calibration import FLOOR, Pace, Sample
-from tidegate.replay.scan import scan
+from tidegate.replay.scan import check_source, scan
 from tidegate.replay.span import Span
 from tidegate.scoring.moderator import GROUP_CHARS, Moderator
 from tidegate.settings import Settings
@@ -27,17 +27,19 @@ class Sampler:
         self._settings = settings
         self._moderator = Moderator.from_settings(settings.model_copy(update={"alert_threshold": FLOOR}))
         self._received, self._written = Pace(), Pace()
+        self.in_use = settings.alert_threshold or self._moderator.bundle.manifest.thresholds.alert
         self.model = self._moderator.model
         self.sample = Sample(self._moderator.policy)
 
     def read_topic(self, span: Span) -> None:
-        settings = self._settings
+        settings, tally = self._settings, Counter[str]()
         with TopicReader(connect(settings, [settings.topic]), settings.topic) as reader:
-            for group in scan(reader, span.resolve(reader), [self._moderator], settings, Counter()):
+            for group in scan(reader, span.resolve(reader), [self._moderator], settings, tally):
                 for record, post, (verdict,) in group.posts:
                     if verdict and not post.deleted:
                         self._received.add(received_s(record))
                         self._add(post, verdict, False)
+        check_source(tally)
 
     def read_posts(self, posts: Iterable[tuple[Post, bool]]) -> None:
         """Each with whether it is hateful."""

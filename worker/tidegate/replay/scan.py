@@ -81,6 +81,9 @@ def scan(
     if reader.expired:
         log.warning("Retention removed %d records of the range before they were read.", reader.expired)
     log.info("Posts: %d. Other records: %d. Bad records: %d.", tally["posts"], tally["skipped"], tally["bad"])
+
+
+def check_source(tally: Counter[str]) -> None:
     if tally["bad"] and not tally["posts"]:
         raise TidegateError("No record of the range is a post. Check --source.")
 

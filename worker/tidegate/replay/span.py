@@ -64,6 +64,8 @@ class Span:
         """Fixes the end as it is now. Where partitions are named, only those are read."""
         held = reader.whole()
         starts, ends = self._start.offsets(reader, held), self._end.offsets(reader, held)
+        if self._start.offset and all(self._start.offset > offsets.stop for offsets in held.values()):
+            raise TidegateError(f"No partition has offset {self._start.offset}. A date is written like 2027-01-02.")
         named = (self._start.by_partition or {}) | (self._end.by_partition or {})
         ranges, cut = {}, []
         for at, offsets in held.items():

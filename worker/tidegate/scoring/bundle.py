@@ -51,6 +51,9 @@ class Manifest(BaseModel, frozen=True):
     targets: tuple[Target, ...] = TARGETS
     languages: tuple[str, ...] = ("en",)
     normaliser_version: int = normalise.VERSION
+    """0 where the model reads text as it is written."""
+    explains: bool = True
+    """False where it has learnt no targets or rationales. Its hate then has the target `other`, and no spans."""
     window_tokens: int = Field(ge=16)
     thresholds: Thresholds
     checksums: dict[str, str]

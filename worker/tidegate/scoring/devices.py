@@ -4,6 +4,7 @@ import logging
 import math
 import os
 from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import onnxruntime
 
 from tidegate import metrics
 from tidegate.errors import DeviceError, needs_extra
-from tidegate.scoring.bundle import Bundle
+from tidegate.scoring.bundle import Bundle, graph_file
 from tidegate.scoring.runtime import CPU, CUDA, TENSORRT, Backend, Runtime
 from tidegate.settings import Device, GpuRuntime
 
@@ -25,8 +26,9 @@ def open_runtime(bundle: Bundle, device: Device, runtime: GpuRuntime = "onnx") -
         raise DeviceError(
             "onnxruntime and onnxruntime-gpu overwrite each other. Uninstall both, then install the one you want."
         )
+    cpu = CPU if graph_file(CPU.precision) in bundle.manifest.checksums else replace(CPU, precision="fp32")
     if device == "cpu":
-        return Runtime(bundle, CPU)
+        return Runtime(bundle, cpu)
     try:
         return _open_gpu(bundle, runtime)
     except Exception as error:  # The libraries' errors share no narrower base.
@@ -34,7 +36,7 @@ def open_runtime(bundle: Bundle, device: Device, runtime: GpuRuntime = "onnx") -
     if device == "cuda":
         raise DeviceError(f"--device cuda cannot be met: {cause}.")
     log.info("Device auto chose the CPU: %s", cause)
-    return Runtime(bundle, CPU)
+    return Runtime(bundle, cpu)
 
 
 def _open_gpu(bundle: Bundle, runtime: GpuRuntime) -> Backend:
@@ -48,7 +50,8 @@ def _open_gpu(bundle: Bundle, runtime: GpuRuntime) -> Backend:
     if not installed:
         raise DeviceError("onnxruntime-gpu is not installed in place of onnxruntime")
     onnxruntime.preload_dlls()
-    return Runtime(bundle, profile)
+    halved = graph_file(profile.precision) in bundle.manifest.checksums
+    return Runtime(bundle, profile if halved else replace(profile, precision="fp32"))
 
 
 def default_threads(cpu_max: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:

@@ -9,7 +9,7 @@ from tidegate.events import LABELS, MAX_SPANS, TARGETS, Label, Target
 from tidegate.policy import Policy
 from tidegate.post import Verdict
 from tidegate.scoring.batcher import Logits
-from tidegate.scoring.bundle import Thresholds
+from tidegate.scoring.bundle import Manifest
 from tidegate.scoring.reader import Reader, Reading
 
 FIRST_TOKEN = len(LABELS) + len(TARGETS) + 1
@@ -27,9 +27,10 @@ def _logit(probability: float) -> float:
 
 
 class Judge:
-    def __init__(self, reader: Reader, thresholds: Thresholds, policy: Policy) -> None:
+    def __init__(self, reader: Reader, manifest: Manifest, policy: Policy) -> None:
         self._reader = reader
-        self._thresholds = thresholds
+        self._thresholds = manifest.thresholds
+        self._explains = manifest.explains
         self._policy = policy
 
     def __call__(self, reading: Reading, windows: Sequence[int], rows: Sequence[Logits]) -> Verdict:
@@ -48,10 +49,13 @@ class Judge:
             return UNSUPPORTED
         if label == "normal" and not alert:
             return Verdict("scored", label, scores, stage="model")
+        targets = self._targets(rows[worst], hateful[worst])
+        if not self._explains:
+            return Verdict("scored", label, scores, alert, targets, (), "model")
         flagged = [at for at, other in enumerate(by_window) if at == worst or _label(other) == label != "normal"]
         tokens = [token for at in flagged[:MAX_SPANS] for token in self._marked(reading, windows[at], rows[at])]
         spans = tuple(self._reader.locate(reading, tokens)[:MAX_SPANS])
-        return Verdict("scored", label, scores, alert, self._targets(rows[worst], hateful[worst]), spans, "model")
+        return Verdict("scored", label, scores, alert, targets, spans, "model")
 
     @staticmethod
     def _scores(row: Logits, discount: float) -> dict[Label, float]:
@@ -69,6 +73,8 @@ class Judge:
 
     def _targets(self, row: Logits, hateful: bool) -> tuple[Target, ...]:
         """Hate always has a target, so it gets the likeliest even when none is likely."""
+        if not self._explains:
+            return ("other",) if hateful else ()
         logits = row[len(LABELS) : FIRST_TOKEN - 1].tolist()
         bar = _logit(self._thresholds.target)
         if hateful:

@@ -65,7 +65,7 @@ class Moderator:
         # A cleared post can raise no alert, so a very low alert threshold lowers the gate's too.
         self._gate_threshold = min(thresholds.gate or 0, self.policy.lowest_threshold, least_risk_of_offence)
         self._copies = Copies()
-        self._judge = Judge(self.reader, thresholds, self.policy)
+        self._judge = Judge(self.reader, bundle.manifest, self.policy)
         threads = (settings.threads or default_threads()) if profile.device == "cpu" else _GPU_THREADS
         self._batcher = Batcher(
             runtime, batch_tokens=profile.batch_tokens, pad_to=profile.pad_to, threads=threads, meters=meters

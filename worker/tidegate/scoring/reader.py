@@ -10,7 +10,7 @@ from tidegate import metrics
 from tidegate.scoring.bundle import LEXICON, TOKENIZER, Bundle
 from tidegate.scoring.text.language import LanguageCheck
 from tidegate.scoring.text.lexicon import Lexicon
-from tidegate.scoring.text.normalise import Normaliser
+from tidegate.scoring.text.normalise import Normaliser, Verbatim
 from tidegate.scoring.text.pieces import encoder
 
 _WORD_CHAR = re.compile(r"[^\W_]")
@@ -38,7 +38,8 @@ class Reader:
     def __init__(self, bundle: Bundle, meters: metrics.Meters = metrics.LIVE) -> None:
         self._normalise_time, self._tokenise_time = meters.step.labels("normalise"), meters.step.labels("tokenise")
         lexicon = Lexicon.loads((bundle.folder / LEXICON).read_text("utf-8"))
-        self.normaliser = Normaliser(lexicon)
+        self.normaliser = (Normaliser if bundle.manifest.normaliser_version else Verbatim)(lexicon)
+        self._for_language = Normaliser(lexicon)
         self.language_check = LanguageCheck(lexicon, bundle.manifest.languages)
         self._tokenizer = Tokenizer.from_file(str(bundle.folder / TOKENIZER))
         # A post that spells out "[SEP]" is only text.
@@ -49,9 +50,15 @@ class Reader:
 
     def read(self, texts: Sequence[str]) -> list[Reading]:
         with self._normalise_time.time():
-            checked = [self.language_check(self.normaliser(text)) for text in texts]
+            checked = [self._check(text) for text in texts]
         with self._tokenise_time.time():
             return [self._cut(text, *result) for text, result in zip(texts, checked, strict=True)]
+
+    def _check(self, text: str) -> tuple[str, bool]:
+        plain = self.normaliser(text)
+        if not isinstance(self.normaliser, Verbatim):
+            return self.language_check(plain)
+        return plain, self.language_check(self._for_language(text))[1]
 
     def _cut(self, text: str, legible: str, foreign: bool) -> Reading:
         ids = self._encode(legible) if _WORD_CHAR.search(legible) else []

@@ -11,22 +11,32 @@ from torch.nn import functional
 from tidegate.errors import BundleError
 
 
+class Weights:
+    """In floats. The head gives each token's pooling weight and rationale, then its classes and targets."""
+
+    def __init__(self, file: Path) -> None:
+        graph = onnx.load(file).graph
+        stored = {each.name: torch.tensor(numpy_helper.to_array(each)) for each in graph.initializer}
+        found = [(attribute.name, attribute) for node in graph.node for attribute in node.attribute]
+        self.heads = [attribute.i for name, attribute in found if name == "num_heads"]
+        if not self.heads or "heads.weight" not in stored:
+            raise BundleError(f"{file} was not made by `tidegate train`, so torch cannot load it.")
+        self.epsilon = next(attribute.f for name, attribute in found if name == "epsilon")
+        tensors = {name: each for name, each in stored.items() if name.endswith(("gain", "bias", "positions"))}
+        tensors["words"] = stored["words"] * stored["words.scale"]
+        tensors |= {name[:-5] + "weight": _matrix(stored, name[:-5]) for name in stored if name.endswith(".steps")}
+        self.encoder = tensors
+        self.head = stored["heads.weight"].T.contiguous(), stored["heads.bias"]
+
+
 class Network:
     """Takes and gives what the graph does. Nothing in it waits for the device, so a CUDA graph can record it."""
 
     def __init__(self, file: Path, device: torch.device, dtype: torch.dtype) -> None:
-        graph = onnx.load(file).graph
-        stored = {each.name: torch.tensor(numpy_helper.to_array(each)) for each in graph.initializer}
-        found = [(attribute.name, attribute) for node in graph.node for attribute in node.attribute]
-        self._heads = [attribute.i for name, attribute in found if name == "num_heads"]
-        if not self._heads or "heads.weight" not in stored:
-            raise BundleError(f"{file} is not a graph that the torch runtime knows. Set --runtime onnx.")
-        self._epsilon = next(attribute.f for name, attribute in found if name == "epsilon")
-        tensors = {name: each for name, each in stored.items() if name.endswith(("gain", "bias", "positions"))}
-        tensors["words"] = stored["words"] * stored["words.scale"]
-        tensors |= {name[:-5] + "weight": _matrix(stored, name[:-5]) for name in stored if name.endswith(".steps")}
-        self._tensors = {name: each.to(device, dtype) for name, each in tensors.items()}
-        self._head = stored["heads.weight"].T.contiguous().to(device), stored["heads.bias"].to(device)
+        stored = Weights(file)
+        self._heads, self._epsilon = stored.heads, stored.epsilon
+        self._tensors = {name: each.to(device, dtype) for name, each in stored.encoder.items()}
+        self._head = [each.to(device) for each in stored.head]
 
     def __call__(self, ids: Tensor, lengths: Tensor) -> Tensor:
         places = torch.arange(ids.shape[1], device=ids.device)

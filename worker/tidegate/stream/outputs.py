@@ -47,7 +47,11 @@ def build(items: Sequence[Item], outcomes: Sequence[Outcome], moderator: Moderat
             counts[metrics.POSTS, event["status"], event["label"] or "none", event["stage"] or "none"] += 1
             if event["alert"]:
                 messages.append(
-                    (topics.alerts_topic, key, orjson.dumps(emit.alert(event, post, result, received_s(record))))
+                    (
+                        topics.alerts_topic,
+                        key,
+                        orjson.dumps(emit.alert(event, post, result, policy, received_s(record))),
+                    )
                 )
                 counts[(metrics.ALERTS,)] += 1
     return outputs

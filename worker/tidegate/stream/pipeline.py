@@ -14,7 +14,7 @@ from tidegate.settings import Settings
 from tidegate.sources import decode_record, texts_of
 from tidegate.sources.mismatch import Watch
 from tidegate.stream import outputs
-from tidegate.stream.lanes import Lanes, Parcel
+from tidegate.stream.lanes import LONG_CHARS, Lanes, Parcel
 from tidegate.stream.ledger import Ledger, Ticket
 from tidegate.stream.outbox import Outbox
 from tidegate.stream.records import Item, Record
@@ -23,7 +23,7 @@ from tidegate.stream.shadow import Shadow
 MAX_RECORDS_IN_FLIGHT = 4 * GROUP_POSTS
 MAX_BYTES_IN_FLIGHT = 400_000
 _CHUNK_BYTES = MAX_BYTES_IN_FLIGHT // 4
-_SLIGHT_RECORDS, _SLIGHT_BYTES = 32, 8_000
+_SLIGHT_RECORDS, _SLIGHT_BYTES = 32, LONG_CHARS
 _DECODE_TIME = metrics.STEP.labels("decode")
 _DEPTH = metrics.QUEUE_DEPTH.labels("delivery")
 

@@ -50,7 +50,9 @@ class RaidWatch:
             while not epoch.over:
                 try:
                     await self._watch(epoch)
-                except KafkaError as error:
+                except Exception as error:
+                    if not isinstance(error, KafkaError) and type(error).__name__ != self._trouble:
+                        log.exception("The watch for raids met an error that it does not expect")
                     self._report(type(error).__name__)
                     await _pause(epoch)
                 finally:
@@ -103,8 +105,10 @@ class RaidWatch:
 
 async def _recall(tail: Tail, detector: Detector) -> list[Alert]:
     """Shows the detector the alerts that an earlier watcher has surely seen, and returns the rest."""
-    await tail.start_at_last(MAX_ALERTS)
+    cut = await tail.start_at_last(MAX_ALERTS)
     recent = [each async for records in tail.to_the_end() for each in await asyncio.to_thread(_stamped, records)]
+    if cut and recent:
+        detector.forgot_before(min(recent, key=lambda pair: pair[0])[1].time_s)
     handover = max((stamp for stamp, _ in recent), default=0) - _HANDOVER_MS
     await asyncio.to_thread(detector.see, [alert for stamp, alert in recent if stamp < handover], may_open=False)
     return [alert for stamp, alert in recent if stamp >= handover]

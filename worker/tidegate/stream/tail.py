@@ -52,14 +52,19 @@ class Tail:
         """The topic has partitions that this does not read."""
         return len(self._consumer.partitions_for_topic(self._topic) or ()) > len(self._places)
 
-    async def start_at_last(self, count: int) -> None:
-        """About that many records before the end. By default, it starts at the oldest."""
+    async def start_at_last(self, count: int) -> bool:
+        """About that many records before the end, in place of the oldest. Returns whether that leaves any out."""
         starts, ends = (
             await self._consumer.beginning_offsets(self._places),
             await self._consumer.end_offsets(self._places),
         )
         for place in self._places:
             self._consumer.seek(place, max(starts[place], ends[place] - count // len(self._places)))
+        return any(ends[place] - starts[place] > count // len(self._places) for place in self._places)
+
+    async def behind(self) -> int:
+        """Records, as of the last fetch."""
+        return sum([(self._consumer.highwater(at) or 0) - await self._consumer.position(at) for at in self._places])
 
     async def start_at_time(self, time_ms: int) -> None:
         if not self._cluster.embedded:

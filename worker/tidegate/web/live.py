@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 _RETRY_S = 2
 _STALE_S = 10
 _WRITE_S = 10
-_LABELS_AT_ONCE = 20_000
+_LABELS_AT_ONCE, _NEAR_THE_END = 20_000, 1_000
 _CLOCK_SKEW_MS = 60_000
 
 
@@ -92,14 +92,18 @@ class Live:
             await labels.start_at_time(int(1000 * oldest_s) - _CLOCK_SKEW_MS)
             async for records in labels.to_the_end():
                 _see_labels(queue, records)
-            self.queue, self._loaded = queue, True
+            self.queue, self._loaded, self._current_at = queue, True, time.monotonic()
             while not any(tail.has_grown for tail in tails):
                 # A label waits until its post's earlier alert has surely been read.
                 records = await labels.poll(_LABELS_AT_ONCE)
-                await asyncio.sleep(WAIT_S / (10 if len(records) == _LABELS_AT_ONCE else 2))
+                while len(records) < _LABELS_AT_ONCE and await labels.behind() > _NEAR_THE_END:
+                    records += await labels.poll(_LABELS_AT_ONCE)
+                keeping_up = len(records) < _LABELS_AT_ONCE
+                await asyncio.sleep(WAIT_S / (2 if keeping_up else 10))
                 await _catch_up(queue, reviews, alerts, incidents)
                 _see_labels(queue, records)
-                self._current_at = time.monotonic()
+                if keeping_up:
+                    self._current_at = time.monotonic()
 
 
 async def _catch_up(queue: Queue, reviews: Tail, alerts: Tail, incidents: Tail) -> None:

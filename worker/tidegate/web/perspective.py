@@ -82,11 +82,11 @@ def routes(scorers: Scorers) -> APIRouter:
         """`IDENTITY_ATTACK` is the hate score, and `TOXICITY` the hate and offensive scores together."""
         asked = await _read(request)
         text, wanted = _text(asked), _attributes(asked)
+        if not text.strip():
+            raise _refusal("Comment must be non-empty.", "COMMENT_EMPTY")
         sentences = list(_sentences(text)) if asked.span_annotations else []
         whole, *parts = await scorer([text, *(text[start:end] for start, end in sentences)])
-        if whole.status == "empty":
-            raise _refusal("Comment must be non-empty.", "COMMENT_EMPTY")
-        detected = [supported[0] if whole.scores else likeliest_language(text)]
+        detected = [supported[0] if whole.scores else "und" if whole.status == "empty" else likeliest_language(text)]
         claimed = [code for code in asked.languages or () if re.split("[-_]", code.lower())[0] not in supported]
         if foreign := claimed or ([] if whole.scores else detected):
             if not asked.drop_unsupported_attributes:
@@ -164,7 +164,7 @@ def _refusal(message: str, kind: str, **more: Any) -> Refusal:
 
 def _unsupported(attribute: str, languages: list[str], how_known: str) -> Refusal:
     if languages == ["und"]:
-        return _refusal("Unable to detect language", "LANGUAGE_DETECTION_FAILED")
+        return _refusal("Unable to detect language. The comment may hold no words.", "LANGUAGE_DETECTION_FAILED")
     return _refusal(
         f"Attribute {attribute} does not support request languages: {', '.join(languages)}",
         "LANGUAGE_NOT_SUPPORTED_BY_ATTRIBUTE",

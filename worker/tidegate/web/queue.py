@@ -25,11 +25,10 @@ class Case(BaseModel, use_attribute_docstrings=True):
 
     def reviewed(self, label: Label | None) -> ReviewEvent:
         return ReviewEvent(
-            **self.alert.model_dump(include={"post_id", "text", "scores", "model", "policy"}),
+            **self.alert.model_dump(include={"post_id", "text", "alerted_for", "scores", "model", "policy"}),
             schema_version=SCHEMA_VERSION,
             review_id=self.review_id,
             label=label,
-            alerted_for="offensive" if self.alert.label == "offensive" else "hate",
             reviewed_at=datetime.now(UTC),
         )
 

@@ -199,3 +199,10 @@ class Normaliser:
 
 def _spell_out_not(match: re.Match[str]) -> str:
     return f"{match[1] or match[4] or ('will' if match[2] else 'is')} not"
+
+
+class Verbatim(Normaliser):
+    """For a model that was trained elsewhere."""
+
+    def _apply(self, draft: Draft) -> None:
+        pass

@@ -1,7 +1,7 @@
 import { ask, askJson, byId, chip, make, marked, number, say } from "./page.js";
 
 const TARGETS = ["race", "religion", "gender", "sexuality", "origin", "disability", "other"];
-const DECISIONS = { c: ["Confirm", "hate"], o: ["Offensive", "offensive"], n: ["Normal", "normal"], d: ["Dismiss", null] };
+const RELABELS = { h: ["Hate", "hate"], o: ["Offensive", "offensive"], n: ["Normal", "normal"] };
 const CLOSED_SHOWN = 3;
 
 const list = byId("cases");
@@ -13,17 +13,24 @@ let refusal = null;
 const when = (time) => new Date(time).toLocaleString([], { dateStyle: "short", timeStyle: "short" });
 const current = () => list.querySelector("li:focus-within");
 
+// By key: the button's name, and the label that it stores.
+function decisions({ alert, state }) {
+  const others = Object.entries(RELABELS).filter(([, [, label]]) => label !== alert.alerted_for);
+  const verdicts = state === "deleted" ? [] : [["c", ["Confirm", alert.alerted_for]], ...others];
+  return new Map([...verdicts, ["d", ["Dismiss", null]]]);
+}
+
 function fill(row, item) {
   const { alert, latest, state } = item;
   if (row.item?.review_id !== item.review_id) row.classList.remove("shown");
   const hadFocus = row.contains(document.activeElement);
   row.item = item;
   const since = { edited: `edited since, and now ${latest.label ?? latest.status}`, deleted: "deleted" }[state];
-  const chips = [chip(`${alert.label} ${alert.scores.hate.toFixed(2)}`, alert.label), alert.targets.map((name) => chip(name))];
+  const score = alert.alerted_for === "hate" ? alert.scores.hate : 1 - alert.scores.normal;
+  const chips = [chip(`${alert.alerted_for} ${score.toFixed(2)}`, alert.alerted_for), alert.targets.map((name) => chip(name))];
   const about = [alert.author_id && `by ${alert.author_id}`, when(alert.posted_at ?? alert.scored_at), alert.truncated && "an excerpt"];
   const text = Object.assign(marked(alert.text, alert.text_spans), { onclick: () => reveal(row, true) });
-  const buttons = Object.entries(DECISIONS)
-    .filter(([, [, label]]) => state !== "deleted" || !label)
+  const buttons = [...decisions(item)]
     .map(([key, [name]]) => make("button", { onclick: () => decide(row, key) }, name, make("kbd", { ariaHidden: "true" }, key.toUpperCase())));
   row.replaceChildren(
     make("div", { className: "bar" },
@@ -109,7 +116,7 @@ async function change(work) {
 
 function decide(row, key) {
   const { review_id, alert } = row.item;
-  const label = DECISIONS[key][1];
+  const label = decisions(row.item).get(key)[1];
   change(async () => {
     await ask("v1/reviews", { method: "POST", body: { post_id: alert.post_id, review_id, label } });
     if (decided.at(-1) !== review_id) decided.push(review_id);
@@ -135,7 +142,7 @@ function onKey(event) {
   else if (event.repeat) return;
   else if (key === "u") undo();
   else if (row && key === "s") reveal(row);
-  else if (row && Object.hasOwn(DECISIONS, key)) decide(row, key);
+  else if (row && decisions(row.item).has(key)) decide(row, key);
   else return;
   event.preventDefault();
 }
