@@ -1,4 +1,4 @@
-"""Changes to a training post that leave its label as it was."""
+"""Changes to a training post whose effect on its label is known."""
 
 import random
 import re
@@ -16,6 +16,16 @@ _GROUPS = re.split(
 )
 _GROUP = re.compile(rf"\b(?:{'|'.join(sorted(_GROUPS, key=len, reverse=True))})\b")
 _LONG_WORD = re.compile(r"\b[a-z]{4,}\b")
+_CLAIM_WORDS = 14
+_AUXILIARIES = ("are", "is", "were", "should", "would", "must", "do", "will")
+_FIRMLY = ("not at all", "certainly not", "never", "in no way", "really not")
+_VERB = re.compile(rf"\b(?:{'|'.join(_AUXILIARIES)}|hate|despise|detest|loathe|think|want|need|deserve|ruin|make)\b")
+_DENIAL = re.compile(r"\b(?:do not|not|never) ")
+# With any of these, part of the hate outlives the reversal, or the reversal does not reach the claim.
+_SECOND_CLAUSE = re.compile(
+    r"[.,;:?!\"]|\b(?:and|but|because|if|when|so|why|what|how|who|that|than|only|no|nothing|none|stand|these|those"
+    r"|\w*fuck\w*|as|or|wish|say\w*|just|even|unlike|instead)\b"
+)
 
 
 def swap_group(text: str, chance: random.Random) -> str | None:
@@ -36,3 +46,21 @@ def misspell(text: str, chance: random.Random) -> str:
         return head + tail[0] + letter + tail[1:] if chance.random() < 0.2 else head + middle + tail
 
     return _LONG_WORD.sub(slip, text)
+
+
+def reverse(text: str, chance: random.Random) -> str | None:
+    """The opposite of a short, normalised, hateful claim about a group. None where that may still be hate.
+
+    A denial is taken out as readily as one is put in, so that `not` alone is no cue.
+    """
+    text = text.rstrip(" .")
+    if len(text.split()) > _CLAIM_WORDS or _SECOND_CLAUSE.search(text) or not _GROUP.search(text):
+        return None
+    plain, denials = _DENIAL.subn("", text)
+    if denials:
+        return plain if denials == 1 else None
+    if not (verb := _VERB.search(text)) or verb.start() == 0:
+        return None
+    denial = chance.choice(_FIRMLY) if chance.random() < 0.25 else "not"
+    denied = f"{verb[0]} {denial}" if verb[0] in _AUXILIARIES else f"do {denial} {verb[0]}"
+    return text[: verb.start()] + denied + text[verb.end() :]

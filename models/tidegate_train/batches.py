@@ -13,9 +13,9 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from tidegate.events import LABELS, TARGETS
-from tidegate_train.alter import misspell, swap_group
+from tidegate_train.alter import misspell, reverse, swap_group
 from tidegate_train.corpora import ORDINARY
-from tidegate_train.corpora.example import Votes
+from tidegate_train.corpora.example import Example, Votes
 from tidegate_train.dataset import Dataset, Row
 from tidegate_train.recipe import Recipe
 
@@ -24,6 +24,7 @@ _PADDED_SHARE = 0.15
 _RESTYLED_SHARE = 0.3
 _BUCKET_BATCHES = 60
 _SAMPLE_ROWS = 1_500
+_REVERSED = Votes(normal=0.5, not_hate=0.5)
 _UNTAUGHT = (math.nan,) * (len(LABELS) + len(TARGETS))
 
 
@@ -43,8 +44,17 @@ def plan_epoch(dataset: Dataset, recipe: Recipe, epoch: int) -> list[list[Row]]:
     for name, corpus in dataset.train.items():
         passes, rest = divmod(recipe.corpora[name].rows or len(corpus), len(corpus))
         rows += corpus * passes + chance.sample(corpus, rest) + _hardest(corpus, recipe.corpora[name].hardest)
+        marked = [row for row in corpus if recipe.corpora[name].excerpts and any(row.rationale or ())]
+        rows += [
+            _excerpt(row, chance) for row in chance.choices(marked, k=recipe.corpora[name].excerpts * bool(marked))
+        ]
+    rows += _reversals(dataset, recipe.reversed_rows, chance)
     chance.shuffle(rows)
-    return bucket(augment(rows, dataset, recipe, chance), recipe.batch_size, chance)
+    rows = augment(rows, dataset, recipe, chance)
+    if dataset.variants:
+        rows += dataset.variants[epoch :: recipe.epochs]
+        chance.shuffle(rows)
+    return bucket(rows, recipe.batch_size, chance)
 
 
 def _hardest(corpus: Sequence[Row], count: int) -> list[Row]:
@@ -52,6 +62,28 @@ def _hardest(corpus: Sequence[Row], count: int) -> list[Row]:
     taught = [(row.taught[0] - max(row.taught[1 : len(LABELS)]), row) for row in corpus if row.taught]
     worst = heapq.nsmallest(count, taught, key=lambda pair: pair[0])
     return [replace(row, example=replace(row.example, votes=Votes(not_hate=1))) for _, row in worst]
+
+
+def _excerpt(row: Row, chance: random.Random) -> Row:
+    """What made a long post rude makes a short one so."""
+    marks = row.rationale or []
+    first, last = marks.index(1), len(marks) - marks[::-1].index(1)
+    kept = slice(max(0, first - chance.randint(2, 8)), last + chance.randint(1, 8))
+    return replace(row, ids=row.ids[kept], rationale=marks[kept], taught=None)
+
+
+def _reversals(dataset: Dataset, count: int, chance: random.Random) -> list[Row]:
+    """Each pair speaks of a group drawn afresh, and differs only in what it claims."""
+    hateful = [row for corpus in dataset.train.values() for row in corpus if count and row.example.votes.hate == 1]
+    claims = [(row, text) for row in hateful if reverse(text := dataset.normaliser(row.example.text), chance)]
+    pairs = []
+    for row, claim in chance.choices(claims, k=count) if claims else ():
+        claim = swap_group(claim, chance) or claim
+        for said, votes in ((claim, row.example.votes), (reverse(claim, chance), _REVERSED)):
+            if said:
+                ids = dataset.tokenizer.encode(said, add_special_tokens=False).ids
+                pairs.append(Row(row.corpus, Example(said, "train", votes), ids, None))
+    return pairs
 
 
 def augment(rows: Sequence[Row], dataset: Dataset, recipe: Recipe, chance: random.Random) -> list[Row]:

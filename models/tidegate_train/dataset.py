@@ -8,9 +8,12 @@ from pathlib import Path
 from tokenizers import Tokenizer
 
 from tidegate.errors import TidegateError
+from tidegate.scoring.bundle import LEXICON, TOKENIZER, Bundle
+from tidegate.scoring.text.lexicon import Lexicon
 from tidegate.scoring.text.normalise import Normaliser
 from tidegate_train import corpora
 from tidegate_train.corpora.example import Example
+from tidegate_train.own import OWN
 from tidegate_train.recipe import Recipe
 from tidegate_train.vocabulary import build_lexicon, build_tokenizer
 
@@ -33,23 +36,30 @@ class Dataset:
     normaliser: Normaliser
     train: dict[str, list[Row]]
     validation: dict[str, list[Row]]
+    variants: Sequence[Row] = ()
+    """For all epochs together."""
 
 
-def prepare(recipe: Recipe, data: Path) -> Dataset:
-    examples = {name: corpora.load(name, data) for name in recipe.corpora}
-    for name in recipe.corpora:
+def prepare(recipe: Recipe, data: Path, own: Sequence[Example] = ()) -> Dataset:
+    examples = {name: list(own) if name == OWN else corpora.load(name, data) for name in recipe.corpora}
+    for name in recipe.corpora.keys() - {OWN}:
         for path in corpora.altered_files(name, data):
             log.warning("%s differs from the file the shipped model had (%s)", path, corpora.ORIGINS[name].address)
-    tokenizer = build_tokenizer(recipe.encoder)
+    # A user's posts are too few to show which words there are.
+    base = (recipe.base() or Bundle.open()).folder if own else None
+    tokenizer = (
+        Tokenizer.from_file(str(base / TOKENIZER)) if base and recipe.adapts else build_tokenizer(recipe.encoder)
+    )
     texts = (example.text for corpus in examples.values() for example in corpus if example.split == "train")
-    normaliser = Normaliser(build_lexicon(texts, tokenizer))
+    lexicon = Lexicon.loads((base / LEXICON).read_text("utf-8")) if base else build_lexicon(texts, tokenizer)
+    normaliser = Normaliser(lexicon)
 
     def rows(name: str, train: bool) -> list[Row]:
         chosen = [example for example in examples[name] if (example.split == "train") == train]
         return _encode(name, chosen, normaliser, tokenizer)
 
     # Corpora overlap, so every other corpus in the folder guards its held-out texts too.
-    for name in corpora.READERS:
+    for name in () if own else corpora.READERS:
         if name not in examples and not corpora.ORIGINS[name].shipped and corpora.is_present(name, data):
             examples[name] = corpora.load(name, data)
     held_out = {name: rows(name, train=False) for name in examples}

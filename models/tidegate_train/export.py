@@ -11,7 +11,7 @@ from torch import Tensor
 
 from tidegate.events import LABELS, TARGETS
 from tidegate.scoring.batcher import Logits
-from tidegate.scoring.bundle import GATE, LEXICON, MANIFEST, TOKENIZER, Bundle, Manifest, Thresholds, checksum
+from tidegate.scoring.bundle import GATE, LEXICON, TOKENIZER, Bundle, Manifest, Thresholds
 from tidegate_train import gate, thresholds
 from tidegate_train.batches import augment, collate, sample_batches, windows
 from tidegate_train.corpora import ORIGINS
@@ -20,13 +20,18 @@ from tidegate_train.fit import vote_loss
 from tidegate_train.graphs import write_graphs
 from tidegate_train.logits import window_logits
 from tidegate_train.network import Network
+from tidegate_train.output import checksums
+from tidegate_train.own import OWN
 from tidegate_train.quantise import quantise
 from tidegate_train.recipe import Recipe
+from tidegate_train.variants import neighbours_of, undenied, vary
 
 log = logging.getLogger(__name__)
 
 _UNSET = Thresholds(alert=0.5)
 _CALIBRATION_ROWS = 2_000
+_GATE_VARIANTS = 14_000
+_GATE_LEAST_ROWS = 20_000
 
 
 def export(recipe: Recipe, network: Network, dataset: Dataset, folder: Path) -> Bundle:
@@ -46,17 +51,40 @@ def export(recipe: Recipe, network: Network, dataset: Dataset, folder: Path) -> 
     logits = window_logits(bundle, held_out)
     _log_agreement(recipe, network, dataset, validation, logits)
     chosen = thresholds.choose(recipe, validation, logits)
-    if recipe.gate_pass_rate:
+    base = recipe.base()
+    if base:
+        kept = base.manifest.thresholds.model_dump(include={"target", "rationale"})
+        chosen = chosen.model_copy(update=kept)
+    old_gate = base.manifest.thresholds.gate if base else None
+    if recipe.gate_pass_rate and OWN in dataset.train and not old_gate and len(dataset.train[OWN]) < _GATE_LEAST_ROWS:
+        log.info("A gate needs %d posts to learn from, so this bundle has none", _GATE_LEAST_ROWS)
+    elif recipe.gate_pass_rate:
         log.info("Training the gate")
-        rows = [row for corpus in dataset.train.values() for row in corpus]
-        rows = augment(rows, dataset, recipe, random.Random(recipe.seed))
+        rows = _gate_rows(recipe, network, dataset)
         taught = post_logits(bundle, rows, dataset)[:, : len(LABELS)]
         seen = windows(rows, dataset.tokenizer, recipe.window_tokens)
-        gate.train(network.words.weight, seen, taught, recipe.seed, folder / GATE)
+        gate.train(
+            network.words.weight,
+            seen,
+            taught,
+            recipe.seed,
+            folder / GATE,
+            base.folder / GATE if base and old_gate else None,
+        )
         bar = thresholds.choose_gate(recipe.gate_pass_rate, folder / GATE, validation, held_out, logits)
-        chosen = chosen.model_copy(update={"gate": bar})
+        chosen = chosen.model_copy(update={"gate": min(bar, old_gate or 1)})
     log.info("Thresholds: %s", chosen)
     return _seal(recipe, folder, chosen)
+
+
+def _gate_rows(recipe: Recipe, network: Network, dataset: Dataset) -> list[Row]:
+    """Each corpus gets about as many variants, since the gate must keep the hate of the small ones too."""
+    chance, neighbours = random.Random(recipe.seed), neighbours_of(network.words.weight)
+    rows = augment([row for corpus in dataset.train.values() for row in corpus], dataset, recipe, chance)
+    for corpus in dataset.train.values():
+        rows += undenied(corpus, dataset) if recipe.adapts else []
+        rows += vary(corpus, min(3 * len(corpus), _GATE_VARIANTS), neighbours, chance)
+    return rows
 
 
 def post_logits(bundle: Bundle, rows: Sequence[Row], dataset: Dataset) -> Tensor:
@@ -68,6 +96,7 @@ def post_logits(bundle: Bundle, rows: Sequence[Row], dataset: Dataset) -> Tensor
 def _calibrate(recipe: Recipe, network: Network, dataset: Dataset, bundle: Bundle) -> None:
     """Fits a temperature on validation posts, and folds it into the class head."""
     served = [name for name, use in recipe.corpora.items() if not use.own_head] or recipe.corpora
+    served = [OWN] if OWN in served else served
     rows = [row for name in served for row in dataset.validation[name][:_CALIBRATION_ROWS]]
     if not rows:
         return
@@ -94,12 +123,20 @@ def _log_agreement(recipe: Recipe, network: Network, dataset: Dataset, rows: lis
 
 
 def _seal(recipe: Recipe, folder: Path, chosen: Thresholds) -> Bundle:
+    base = recipe.base()
     manifest = Manifest(
         name=recipe.name,
         window_tokens=recipe.window_tokens,
         thresholds=chosen,
-        checksums={file.name: checksum(file) for file in sorted(folder.iterdir()) if file.name != MANIFEST},
+        checksums=checksums(folder),
         recipe=recipe.model_dump(),
-        corpora={name: ORIGINS[name].model_dump(exclude_defaults=True) for name in recipe.corpora},
+        explains=base.manifest.explains if base else OWN not in recipe.corpora,
+        corpora=(base.manifest.corpora if base else {}) | {name: _credit(name) for name in recipe.corpora},
     )
     return Bundle.write(folder, manifest)
+
+
+def _credit(corpus: str) -> dict[str, object]:
+    if corpus == OWN:
+        return {"makers": "Whoever trained this bundle", "licence": "Theirs"}
+    return ORIGINS[corpus].model_dump(exclude_defaults=True)

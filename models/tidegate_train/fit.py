@@ -43,9 +43,10 @@ class Learner(nn.Module):
         own = corrections[range(len(rows)), [names.index(row.corpus) for row in rows]]
         own = own * torch.tensor([[use.own_head] for use in uses], device=device)
         classes, targets = vote_loss(logits.classes + own, batch.votes), batch.targets
-        if self.recipe.teacher:
+        if self.recipe.teacher or self.recipe.adapts:
             taught_classes, taught_targets = batch.taught.split([len(LABELS), len(TARGETS)], -1)
-            share = self.recipe.teacher_share * ~taught_classes[:, 0].isnan()
+            unlabelled = batch.votes.sum(-1) == 0
+            share = torch.where(unlabelled, 1, self.recipe.teacher_share) * ~taught_classes[:, 0].isnan()
             classes = (1 - share) * classes + share * _soft_loss(logits.classes, taught_classes.nan_to_num())
             targets = torch.where(targets == UNKNOWN, taught_targets.sigmoid().nan_to_num(UNKNOWN), targets)
         classes = (classes * torch.tensor([use.weight for use in uses], device=device)).mean()
@@ -62,6 +63,13 @@ class Learner(nn.Module):
         groups = [{"params": tier, "lr": rate * decay**depth} for depth, tier in enumerate(reversed(tiers))]
         heads = nn.ModuleList([network.token_head, network.post_head, self.own_heads])
         return torch.optim.AdamW([*groups, {"params": heads.parameters(), "lr": 4 * rate}], fused=True)
+
+    def word_optimiser(self) -> torch.optim.Optimizer | None:
+        """It steps only the words of the batch: stepping them all would cost more than the rest of the network."""
+        words, rate = self.network.words, self.recipe.word_learning_rate
+        words.sparse = True
+        words.requires_grad_(rate is not None)
+        return torch.optim.SparseAdam(words.parameters(), rate) if rate else None
 
 
 def vote_loss(logits: Tensor, votes: Tensor) -> Tensor:
@@ -93,6 +101,9 @@ def fit(recipe: Recipe, network: Network, dataset: Dataset, checkpoint: Path) ->
         optimiser, lambda step: min((step + 1) / warm_up, (len(plan) - step) / (len(plan) - warm_up))
     )
     saved = {"learner": learner, "optimiser": optimiser, "schedule": schedule}
+    words = learner.word_optimiser()
+    if words:
+        saved["words"] = words
     if checkpoint.exists():
         for name, state in torch.load(checkpoint, map_location=device).items():
             saved[name].load_state_dict(state)  # type: ignore[attr-defined]
@@ -104,6 +115,10 @@ def fit(recipe: Recipe, network: Network, dataset: Dataset, checkpoint: Path) ->
         batch = collate(plan[step], dataset.tokenizer, recipe.window_tokens)
         loss = learner.loss(plan[step], Batch(*(part.to(device) for part in batch)))
         loss.backward()
+        if words:
+            words.param_groups[0]["lr"] = words.defaults["lr"] * schedule.lr_lambdas[0](step)
+            words.step()
+            words.zero_grad()
         nn.utils.clip_grad_norm_(learner.parameters(), 1.0)
         optimiser.step()
         optimiser.zero_grad()

@@ -12,9 +12,11 @@ from tidegate.events import LABELS
 from tidegate.scoring.batcher import Window
 
 _WIDTH = 64
-_EPOCHS = 6
+_EPOCHS = 7
+_REFIT_EPOCHS = 3
+_STORED_UNIT = 32
 _MIN_STEPS = 300
-_BATCH = 512
+_BATCH = 1_024
 
 
 class _Gate(nn.Module):
@@ -24,23 +26,39 @@ class _Gate(nn.Module):
         self.project = nn.Sequential(nn.Linear(words.shape[1], 256), nn.GELU(), nn.Linear(256, _WIDTH))
         self.hidden = nn.Linear(2 * _WIDTH, _WIDTH)
         self.output = nn.Linear(_WIDTH, len(LABELS))
+        self.start = torch.zeros(len(words), _WIDTH)
+
+    @torch.no_grad()
+    def continue_from(self, file: Path) -> None:
+        """Its table stays, and the projection learns only a change to it."""
+        with np.load(file) as arrays:
+            stored = {name: torch.tensor(array) for name, array in arrays.items()}
+        self.start = stored["table"] / _STORED_UNIT
+        self.hidden.load_state_dict({"weight": stored["hidden"] * _STORED_UNIT, "bias": stored["hidden_bias"]})
+        self.output.load_state_dict({"weight": stored["output"], "bias": stored["output_bias"]})
+        for parameter in self.project[-1].parameters():
+            parameter.zero_()
 
     def forward(self, tokens: Tensor, offsets: Tensor) -> Tensor:
         distinct, places = tokens.unique(return_inverse=True)
-        table = self.project(functional.dropout(self.words[distinct], 0.05))
+        table = self.start[distinct] + self.project(self.words[distinct])
         pooled = [functional.embedding_bag(places, table, offsets, mode=mode) for mode in ("mean", "max")]
         logits: Tensor = self.output(self.hidden(torch.cat(pooled, -1)).relu())
         return logits
 
 
-def train(words: Tensor, windows: Sequence[Window], taught: Tensor, seed: int, file: Path) -> None:
+def train(
+    words: Tensor, windows: Sequence[Window], taught: Tensor, seed: int, file: Path, earlier: Path | None
+) -> None:
     """`words` are the frozen word embeddings, and `taught` the transformer's class logits for each window."""
     torch.manual_seed(seed)
     gate, rows = _Gate(words.detach()), [torch.tensor(window) for window in windows]
-    epochs = max(_EPOCHS, _MIN_STEPS * _BATCH // max(len(rows), _BATCH))
+    if earlier:
+        gate.continue_from(earlier)
+    epochs = _REFIT_EPOCHS if earlier else max(_EPOCHS, _MIN_STEPS * _BATCH // max(len(rows), _BATCH))
     plan = [batch for _ in range(epochs) for batch in torch.randperm(len(rows)).split(_BATCH)]
     optimiser = torch.optim.AdamW(gate.parameters(), weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, len(plan) + 1, pct_start=0.1)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-4 if earlier else 5e-3, len(plan) + 1, pct_start=0.1)
     for batch in plan:
         chosen = [rows[at] for at in batch.tolist()]
         lengths = torch.tensor([len(row) for row in chosen])
@@ -55,7 +73,7 @@ def train(words: Tensor, windows: Sequence[Window], taught: Tensor, seed: int, f
 @torch.no_grad()
 def _save(gate: _Gate, file: Path) -> None:
     """The projection folds into a table of bytes, and the table's scales into the layer after it."""
-    table = gate.project(gate.words)
+    table = gate.start + gate.project(gate.words)
     scale = table.abs().amax(0) / 127
     np.savez(
         file,

@@ -10,7 +10,8 @@ from rich.progress import track
 from tidegate.errors import ModelError
 from tidegate.scoring.batcher import Batcher, Logits, Window
 from tidegate.scoring.bundle import Bundle, Precision
-from tidegate.scoring.runtime import CPU, Runtime, default_threads
+from tidegate.scoring.devices import default_threads
+from tidegate.scoring.runtime import CPU, Runtime
 
 _CHUNK = 4096
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers import AutoModel
+from transformers import AutoModel, PreTrainedModel
 
 from tidegate.errors import TidegateError
 from tidegate.events import LABELS, TARGETS
@@ -61,11 +61,11 @@ class Layer(nn.Module):
 
 
 class Network(nn.Module):
-    """Word embeddings are frozen. Pooling starts as a mean and learns which tokens to weigh."""
+    """Pooling starts as a mean and learns which tokens to weigh."""
 
-    def __init__(self, encoder: str, layers: list[int] | None, window_tokens: int) -> None:
+    def __init__(self, encoder: str | PreTrainedModel, layers: list[int] | None, window_tokens: int) -> None:
         super().__init__()
-        source = AutoModel.from_pretrained(encoder, dtype=torch.float32)
+        source: Any = AutoModel.from_pretrained(encoder, dtype=torch.float32) if isinstance(encoder, str) else encoder
         if source.config.model_type not in _FAMILIES:
             raise TidegateError(f"{encoder} is a {source.config.model_type}; use one of: {', '.join(_FAMILIES)}.")
         stack_name, part_names = _FAMILIES[source.config.model_type]
@@ -73,7 +73,7 @@ class Network(nn.Module):
         positions = embeddings.position_embeddings.weight.data[:window_tokens].clone()
         if hasattr(embeddings, "token_type_embeddings"):
             positions += embeddings.token_type_embeddings.weight.data[0]
-        self.words: nn.Embedding = embeddings.word_embeddings.requires_grad_(False)
+        self.words: nn.Embedding = embeddings.word_embeddings
         self.positions = nn.Parameter(positions)
         self.norm: nn.LayerNorm = embeddings.LayerNorm
         self.layers = nn.ModuleList(

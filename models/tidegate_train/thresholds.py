@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.metrics import precision_recall_curve
 
 from tidegate.events import LABELS, TARGETS
@@ -15,6 +16,7 @@ from tidegate.scoring.gate import Gate, Probabilities, risk, softmax
 from tidegate.scoring.judge import FIRST_TOKEN
 from tidegate_train.corpora import ORDINARY
 from tidegate_train.dataset import Row
+from tidegate_train.own import OWN
 from tidegate_train.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -25,8 +27,8 @@ _ENOUGH_POSTS = 200
 
 
 def choose(recipe: Recipe, rows: Sequence[Row], logits: Sequence[Logits]) -> Thresholds:
-    hate, corpus = _probabilities(logits)[:, -1], np.array([row.corpus for row in rows])
-    bars = [np.quantile(hate[corpus == name], 1 - recipe.false_alarm_rate) for name in ORDINARY if name in corpus]
+    hate = _probabilities(logits)[:, -1]
+    bars = [np.quantile(hate[group], 1 - recipe.false_alarm_rate) for group in _ordinary(rows)]
     targets = [
         (target in row.example.targets, logit)
         for row, result in zip(rows, logits, strict=True)
@@ -53,7 +55,7 @@ def choose_gate(
     """Passes `pass_rate` of ordinary posts, or more where that would lose what the transformer flags."""
     risks, labels = risk(Gate(file)(windows)), _probabilities(logits).argmax(-1)
     corpus = np.array([row.corpus for row in rows])
-    ordinary = risks[np.isin(corpus, ORDINARY)]
+    ordinary = risks[np.any(_ordinary(rows), 0)] if _ordinary(rows) else risks
     bars = {"the pass rate": float(np.quantile(ordinary, 1 - pass_rate))}
     for label, misses in _GATE_MISSES.items():
         flagged = labels == LABELS.index(label)
@@ -66,6 +68,14 @@ def choose_gate(
     passed = 100 * np.mean(ordinary >= bars[reason])
     log.info("The gate's threshold is set by %s, and passes %.1f%% of ordinary posts", reason, passed)
     return math.floor(bars[reason] * 1e5) / 1e5
+
+
+def _ordinary(rows: Sequence[Row]) -> list[NDArray[np.bool_]]:
+    """Each corpus's posts that should raise no alert."""
+    groups = (
+        np.array([row.corpus == name and row.example.gold != "hate" for row in rows]) for name in (*ORDINARY, OWN)
+    )
+    return [group for group in groups if group.any()]
 
 
 def _probabilities(logits: Sequence[Logits]) -> Probabilities:

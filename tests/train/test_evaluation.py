@@ -60,7 +60,7 @@ def test_the_report_has_every_section_that_the_data_allows_in_json_and_one_page(
     assert "Get it from" in report["skipped"]["languages"]
     assert report["sections"]["hatexplain"]["macro-F1"]["value"] > 0.95
     assert report["sections"]["rationales"]["token F1, emitted spans"]["value"] > 0.95
-    assert page.count('<img src="data:') == 3 and "&lt;b&gt;_h" in page
+    assert page.count("<svg") == 2 and "&lt;b&gt;_h" in page
     assert not re.search(r'<script|(src|href)="(?!data:|#)', page)
 
 

@@ -1,4 +1,5 @@
 import itertools
+import random
 
 import pytest
 import torch
@@ -6,6 +7,7 @@ import torch
 from tidegate import Moderator
 from tidegate.errors import TidegateError
 from tidegate_train import fit, reshape
+from tidegate_train.alter import reverse
 from tidegate_train.batches import sample_batches
 from tidegate_train.dataset import prepare
 from tidegate_train.network import Network
@@ -80,3 +82,25 @@ def test_a_bad_recipe_names_its_fault(tmp_path, text, message):
     (tmp_path / "mine.toml").write_text(text)
     with pytest.raises(TidegateError, match=message):
         Recipe.load(str(tmp_path / "mine.toml"))
+
+
+@pytest.mark.parametrize(
+    ("claim", "opposite"),
+    [
+        ("poles are dull.", "poles are not dull"),
+        ("sikhs do not belong here", "sikhs belong here"),
+        ("i despise atheists", "i do not despise atheists"),
+        ("poles are dull and they smell", None),
+        ("tuesdays are dull", None),
+    ],
+)
+def test_a_claim_is_reversed_only_where_all_of_it_turns(claim, opposite):
+    assert reverse(claim, random.Random(0)) == opposite
+
+
+def test_words_learn_only_when_the_recipe_says_so(recipe, data, tmp_path):
+    dataset, before = prepare(recipe, data), _network(recipe).words.weight
+    for rate in (None, 1e-3):
+        chosen = recipe.model_copy(update={"word_learning_rate": rate})
+        after = fit.fit(chosen, _network(recipe), dataset, tmp_path / f"{rate}.pt").words.weight
+        assert torch.equal(before, after) == (rate is None)

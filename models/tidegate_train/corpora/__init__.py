@@ -29,6 +29,7 @@ READERS: dict[str, Callable[..., Iterator[Example]]] = {
     "written": readers.written,
     "written_stance": readers.written,
     "written_topics": readers.written,
+    "written_rudeness": readers.written,
 }
 
 

@@ -16,7 +16,7 @@ _SPLITS: dict[str, Split] = {"train": "train", "dev": "validation", "test": "tes
 _PLACEHOLDER = re.compile(r"\[(?:USER|URL|NAME|RELIGION)\]|\bURL\b|\bRT\b(?= @)|\brt\b")
 _HATE = Votes(hate=1)
 # Most such posts are plainly harmless, which keeps `offensive` from soaking them up.
-_NOT_HATE = Votes(normal=0.3, not_hate=0.7)
+NOT_HATE = Votes(normal=0.3, not_hate=0.7)
 # These corpora draw the line so that it takes in some mere rudeness.
 _HATE_OR_RUDE = Votes(hate=0.6, not_normal=0.4)
 # These corpora looked for one kind of hate, or are noisy, so their "no" counts for half.
@@ -67,14 +67,14 @@ def davidson(table: Path) -> Iterator[Example]:
 
 def dynahate(table: Path) -> Iterator[Example]:
     for row in _rows(table):
-        yield _binary(row["text"], _SPLITS[row["split"]], row["label"] == "hate", _HATE, _NOT_HATE)
+        yield _binary(row["text"], _SPLITS[row["split"]], row["label"] == "hate", _HATE, NOT_HATE)
 
 
 def measuring_hate_speech(*tables: Path) -> Iterator[Example]:
     yes = Votes(hate=0.3, not_normal=0.7)
     for table, split in zip(tables, _SPLITS.values(), strict=True):
         for row in _rows(table):
-            yield _binary(row["text"], split, row["label"] == "1", yes, _NOT_HATE)
+            yield _binary(row["text"], split, row["label"] == "1", yes, NOT_HATE)
 
 
 def edos(table: Path) -> Iterator[Example]:
@@ -94,7 +94,7 @@ def hatemoji(*tables: Path) -> Iterator[Example]:
     for table in tables:
         for row in _rows(table):
             hateful = row["label_gold"] == "1"
-            yield _binary(row["text"], _SPLITS[row["split"]], hateful, _HATE, _NOT_HATE, row["target"])
+            yield _binary(row["text"], _SPLITS[row["split"]], hateful, _HATE, NOT_HATE, row["target"])
 
 
 def toxic_spans(*tables: Path) -> Iterator[Example]:

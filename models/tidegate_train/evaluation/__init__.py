@@ -1,10 +1,11 @@
 """`tidegate eval`: a bundle's scores through `Moderator`, so that what is measured is what is served."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
+from rich.table import Table
 
 from tidegate.errors import TidegateError
 from tidegate.events import LABELS
@@ -63,10 +64,13 @@ def of_corpora(settings: Settings, split: str, only: str) -> Report:
 
 def of_file(settings: Settings, file: Path, label_column: str, labels: str) -> Report:
     rows = labelled.read(file, settings, label_column, labels)
-    examples = [Example(post.text, "test", Votes(**{gold: 1}), gold) for post, gold in rows]
+    return of_examples(settings, file.name, [Example(post.text, "test", Votes(), gold) for post, gold in rows])
+
+
+def of_examples(settings: Settings, name: str, examples: list[Example]) -> Report:
     bench = Bench(settings)
-    bench.add(file.name, examples)
-    scored, report = bench.corpus(file.name), _report(bench, file.name)
+    bench.add(name, examples)
+    scored, report = bench.corpus(name), _report(bench, name)
     if {example.gold for example in examples} == set(LABELS):
         report.sections["three_classes"] = accuracy.three_classes(scored)
     report.sections["hate_or_not"] = accuracy.hate_or_not(scored) | {
@@ -79,9 +83,19 @@ def of_file(settings: Settings, file: Path, label_column: str, labels: str) -> R
         "false alarms": share(scored.alerts[~scored.hateful]),
     }
     if bench.moderator.policy.gate:
-        report.sections["gate"] = shortcuts.gate_keeps(bench, file.name)
+        report.sections["gate"] = shortcuts.gate_keeps(bench, name)
     report.curves["reliability"] = {"your posts": accuracy.reliability(scored)}
     return report
+
+
+def side_by_side(reports: Sequence[Report]) -> Table:
+    table = Table("measure", *(report.model for report in reports), box=None)
+    for section in ("three_classes", "hate_or_not", "alerts"):
+        for name in reports[0].sections.get(section, ()):
+            found = (report.sections[section][name] for report in reports)
+            cells = (f"{each.value:.3f} ({each.low:.2f} to {each.high:.2f})" if each else "" for each in found)
+            table.add_row(f"{section.replace('_', ' ')}: {name}", *cells)
+    return table
 
 
 def save(report: Report, folder: Path) -> Path:

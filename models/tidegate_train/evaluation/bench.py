@@ -12,6 +12,7 @@ from tidegate.errors import TidegateError
 from tidegate.events import LABELS
 from tidegate.post import Verdict
 from tidegate.scoring.bundle import Bundle
+from tidegate.scoring.devices import open_runtime
 from tidegate.scoring.moderator import Moderator
 from tidegate.scoring.runtime import CPU, Runtime
 from tidegate.settings import Settings
@@ -89,7 +90,8 @@ class Bench:
 
     def score(self, examples: Sequence[Example], path: Path = "served") -> Scored:
         if path not in self._moderators:
-            runtime = Runtime(self.bundle, replace(CPU, precision="fp32") if path == "fp32" else CPU)
+            exact = replace(CPU, precision="fp32")
+            runtime = Runtime(self.bundle, exact) if path == "fp32" else open_runtime(self.bundle, "cpu")
             self._moderators[path] = Moderator(self.bundle, runtime, self._ungated)
         return Scored(examples, self._moderators[path].moderate(example.text for example in examples))
 

@@ -1,0 +1,30 @@
+"""A bundle's folder, which changes only once the new bundle is whole."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tidegate.errors import TidegateError
+from tidegate.scoring.bundle import FILES, MANIFEST, checksum
+
+
+@contextmanager
+def replacing(output: Path) -> Iterator[Path]:
+    """Gives an empty folder to fill. Refuses an `output` that holds anything but a bundle, since its files will go."""
+    old = list(output.iterdir()) if output.exists() else []
+    if strays := sorted(file.name for file in old if file.name not in FILES):
+        raise TidegateError(f"{output} holds {strays[0]}, which is no part of a bundle. Choose another --output.")
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory() as draft:
+        yield Path(draft)
+        output.mkdir(exist_ok=True)
+        for file in old:
+            file.unlink()
+        for file in sorted(Path(draft).iterdir(), key=lambda file: file.name == MANIFEST):
+            shutil.copyfile(file, output / file.name)
+
+
+def checksums(folder: Path) -> dict[str, str]:
+    return {file.name: checksum(file) for file in sorted(folder.iterdir()) if file.name != MANIFEST}
