@@ -4,6 +4,8 @@ import pytest
 
 from tests.helpers import HATE, KIND, POLICY
 from tidegate import emit
+from tidegate.events import AlertEvent
+from tidegate.incidents.raid import Alert
 from tidegate.policy import Policy
 from tidegate.post import Post, Verdict
 from tidegate.settings import SourceSettings
@@ -55,3 +57,30 @@ def test_a_label_holds_no_text(moderator):
     for text in (HATE, KIND):
         event = emit.label(Post("1", {"text": text}), moderator.moderate([text])[0], "m", POLICY, None, emit.now())
         assert not [word for word in text.split() if len(word) > 4 and word in json.dumps(event)]
+
+
+def test_an_alert_that_the_first_release_stored_opens_whole():
+    stored = {
+        "schema_version": 1,
+        "event_id": "9f2c",
+        "post_id": "42",
+        "revision": None,
+        "author_id": "7",
+        "status": "scored",
+        "label": "hate",
+        "scores": {"normal": 0.02, "offensive": 0.05, "hate": 0.93},
+        "alert": True,
+        "targets": ["origin"],
+        "spans": [{"field": "text", "start": 0, "end": 4}],
+        "stage": "model",
+        "model": "default@a195182f",
+        "policy": "b71d04aa",
+        "source": {"topic": "t", "partition": 3, "offset": 1},
+        "scored_at": "2027-01-02T10:00:00Z",
+        "text": "text",
+        "text_start": 0,
+        "truncated": False,
+    }
+    alert = AlertEvent.model_validate(stored)
+    assert alert.model_dump(mode="json").items() >= stored.items()
+    assert Alert.of(alert).keys == (("target", "origin"), ("author", "7"))

@@ -34,7 +34,19 @@ def test_each_source_gives_a_thread_and_a_time(source, record):
 
 
 @pytest.mark.parametrize(
-    "spelling", [NOON, "2026-05-25 12:00", "2026-05-25t14:00:00+02:00", "2026-05-25 12:00:00 UTC", str(NOON_S * 1000)]
+    "spelling",
+    [
+        NOON,
+        "2026-05-25 12:00",
+        "2026-05-25t14:00:00+02:00",
+        "2026-05-25 12:00:00 UTC",
+        str(NOON_S * 1000),
+        "2026/05/25 12:00",
+        "25.05.2026 12:00:00",
+        "25 May 2026 12:00",
+        46167.5,
+        "Mon May 25 12:00:00 +0000 2026",
+    ],
 )
 def test_usual_spellings_of_a_time_agree(spelling):
     assert times.parse(spelling) == NOON_S

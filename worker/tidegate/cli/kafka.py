@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from tidegate import logs
+from tidegate import logs, times
 from tidegate.cli.inputs import Input, InputFile
 from tidegate.cli.options import command
 from tidegate.errors import RecordError, TidegateError
@@ -96,13 +96,17 @@ def feed(
         raise TidegateError("Give either a FILE (- for stdin) or --jetstream.")
     if jetstream:
         return _bridge(jetstream, settings)
-    source = Input(file, settings)
+    source, warned = Input(file, settings), False
     with Publisher(connect(settings, [settings.topic])) as publisher, source.entries() as entries:
         for entry in entries:
             value = _as_value(entry) if isinstance(entry.decoded, Post) else entry.decoded
             if source.note(entry, value):
                 assert isinstance(entry.decoded, Post) and isinstance(value, bytes)
                 publisher.send(settings.topic, entry.decoded.id.encode(), value)
+                if not warned and (warned := bool(entry.decoded.created) and not times.parse(entry.decoded.created)):
+                    log.warning(
+                        "Line %d has a time that is unclear, so raids will go by Kafka's. Use ISO 8601.", entry.line
+                    )
     return source.finish("published")
 
 

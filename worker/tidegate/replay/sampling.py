@@ -61,8 +61,8 @@ class Sampler:
         spans = (pace.days(self.sample.posts) for pace in (self._received, self._written))
         if not (days := next((days for days in spans if days >= _LEAST_DAYS), 0)):
             raise TidegateError(
-                "The sample is too small to show a day's traffic: its posts span under an hour, or have no ISO or "
-                "numeric times. Set --posts-per-day."
+                "The sample is too small to show a day's traffic: its posts span under an hour, or have no times "
+                "that can be read only one way, as ISO 8601 can. Set --posts-per-day."
             )
         if days < 0.9:
             log.warning("The posts span only %.1f hours, and traffic varies through the day.", 24 * days)
