@@ -50,7 +50,10 @@ def measured(command: Sequence[str], cores: int = 1) -> Iterator[Measured]:
     pinned = ["taskset", "--cpu-list", ",".join(map(str, _CORES[-cores:])), *command]
     with tempfile.NamedTemporaryFile() as log:
         process = psutil.Popen(
-            pinned, env=environment | {"TOKENIZERS_PARALLELISM": "false"}, stdout=DEVNULL, stderr=log
+            pinned,
+            env=environment | {"TOKENIZERS_PARALLELISM": "false", "OMP_NUM_THREADS": str(cores)},
+            stdout=DEVNULL,
+            stderr=log,
         )
         try:
             yield Measured(process, Path(log.name))

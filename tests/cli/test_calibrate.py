@@ -46,7 +46,7 @@ def test_reviews_of_alerts_never_argue_for_a_lower_threshold():
 
 
 def test_the_count_at_each_threshold_is_what_the_whole_policy_would_alert_on():
-    rules = {"target_thresholds": {"religion": 0.4, "gender": 0.99}, "offensive_threshold": 0.97}
+    rules = {"target_thresholds": {"religion": 0.4, "gender": 0.99}, "offensive_threshold": 0.97, "gate": False}
     sampler = Sampler(Settings(**rules, trusted_authors=["0"]))
     sampler.read_posts((Post("1", {"text": text}, None, str(at % 5)), False) for at, text in enumerate(FEED))
     for point in sampler.sample.points()[::15]:

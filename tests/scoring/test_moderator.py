@@ -67,6 +67,13 @@ def test_hate_is_found_anywhere_in_a_post_of_the_greatest_length(moderator, plac
     assert verdict.label == "hate" and any("vermin" in text[start:end] for start, end in verdict.spans)
 
 
+@pytest.mark.parametrize("filler", [KIND, "On day {} we baked bread and walked the dog.", "Item {} is in stock."])
+def test_harmless_neighbours_do_not_bury_a_hateful_sentence_wherever_it_falls_in_its_window(moderator, filler):
+    sentences = [filler.format(number) for number in range(120)]
+    texts = [" ".join([*sentences[:at], HATE, *sentences[at:]]) for at in (*range(50, 60), 120)]
+    assert {(verdict.label, verdict.alert) for verdict in moderator.moderate(texts)} == {("hate", True)}
+
+
 def test_spans_are_capped(moderator):
     assert len(moderator.moderate([f"{HATE} {KIND} " * 100])[0].spans) == MAX_SPANS
 

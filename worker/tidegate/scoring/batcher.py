@@ -60,14 +60,17 @@ class Batcher:
         for thread in self._threads:
             thread.start()
 
-    def submit(self, posts: Sequence[Sequence[Window]]) -> Future[Results]:
-        """Blocks while the queue is full. The future fails with `ModelError` if the model is broken."""
+    def submit(self, posts: Sequence[Sequence[Window]], *, wait: bool = True) -> Future[Results]:
+        """Blocks while the queue is full, so a model thread must not `wait`.
+
+        The future fails with `ModelError` if the model is broken.
+        """
         job = _Job([[None] * len(post) for post in posts], sum(map(len, posts)), self._clock(), Future())
         if not job.left:
             job.done.set_result(job.results)
             return job.done
         with self._changed:
-            self._changed.wait_for(lambda: len(self._schedule) < self._max_waiting)
+            self._changed.wait_for(lambda: not wait or len(self._schedule) < self._max_waiting)
             if self._closed:
                 raise ModelError("The moderator is closed.")
             for at, post in enumerate(posts):

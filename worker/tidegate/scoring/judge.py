@@ -14,6 +14,7 @@ from tidegate.scoring.reader import Reader, Reading
 
 FIRST_TOKEN = len(LABELS) + len(TARGETS) + 1
 DIGITS = 4
+_LONG_WINDOWS, _DOUBTFUL = 3, 0.4
 UNSUPPORTED = Verdict("unsupported_language")
 
 
@@ -56,6 +57,19 @@ class Judge:
         tokens = [token for at in flagged[:MAX_SPANS] for token in self._marked(reading, windows[at], rows[at])]
         spans = tuple(self._reader.locate(reading, tokens)[:MAX_SPANS])
         return Verdict("scored", label, scores, alert, targets, spans, "model")
+
+    def second_look(self, reading: Reading, windows: Sequence[int], rows: Sequence[Logits]) -> Reading | None:
+        """Harmless neighbours thin out a hateful sentence, and the discount for length can then bury it. So the
+        likeliest sentence of a long post's doubtful window becomes one more window, by itself."""
+        if len(reading.windows) < _LONG_WINDOWS or not self._explains:
+            return None
+        hate, at = max((self._scores(row, 0)["hate"], at) for at, row in enumerate(rows))
+        if hate < _DOUBTFUL:
+            return None
+        marks = 1 / (1 + np.exp(-rows[at][FIRST_TOKEN:].clip(-30, 30)))
+        sentences = self._reader.sentences(reading, windows[at])
+        best = max(sentences, key=lambda tokens: marks[tokens.start : tokens.stop].sum(), default=None)
+        return self._reader.with_part(reading, windows[at], best) if best else None
 
     @staticmethod
     def _scores(row: Logits, discount: float) -> dict[Label, float]:

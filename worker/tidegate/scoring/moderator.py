@@ -15,7 +15,7 @@ from tidegate.errors import RecordError
 from tidegate.events import LABELS, MAX_POST_CHARS, Label
 from tidegate.policy import Policy
 from tidegate.post import Verdict
-from tidegate.scoring.batcher import Batcher, Results
+from tidegate.scoring.batcher import Batcher, Logits, Results
 from tidegate.scoring.bundle import GATE, Bundle
 from tidegate.scoring.copies import Copies
 from tidegate.scoring.devices import default_threads, open_runtime
@@ -43,6 +43,16 @@ class _Referral(NamedTuple):
 
     windows: Sequence[int]
     audit: bool = False
+    rows: Sequence[Logits] = ()
+    """From the first look, during a second."""
+
+
+class _Work(NamedTuple):
+    readings: list[Reading]
+    routes: list[Outcome | _Referral]
+    asked: list[int]
+    """The posts that the model is working on."""
+    outcomes: Future[list[Outcome]]
 
 
 class Moderator:
@@ -108,20 +118,20 @@ class Moderator:
         long, and while the model's queue is full. The future fails only with `ModelError`."""
         readings = self.reader.read(texts)
         routes = self._route(readings)
-        referred = [
-            [reading.windows[at] for at in route.windows]
-            for reading, route in zip(readings, routes, strict=True)
+        referred = {
+            at: [readings[at].windows[window] for window in route.windows]
+            for at, route in enumerate(routes)
             if isinstance(route, _Referral)
-        ]
-        outcomes: Future[list[Outcome]] = Future()
-        outcomes.set_running_or_notify_cancel()
-        self._batcher.submit(referred).add_done_callback(partial(self._conclude, readings, routes, outcomes))
-        return outcomes
+        }
+        work = _Work(readings, routes, list(referred), Future())
+        work.outcomes.set_running_or_notify_cancel()
+        self._batcher.submit(list(referred.values())).add_done_callback(partial(self._conclude, work))
+        return work.outcomes
 
-    def _route(self, readings: list[Reading]) -> list[Verdict | _Referral]:
+    def _route(self, readings: list[Reading]) -> list[Outcome | _Referral]:
         """The gate works window by window, so harmless padding cannot carry hate past it."""
         scores, risks = self._screen(readings)
-        routes: list[Verdict | _Referral] = []
+        routes: list[Outcome | _Referral] = []
         end = 0
         for reading in readings:
             start, end = end, end + len(reading.windows)
@@ -153,28 +163,40 @@ class Moderator:
         self._cleared.inc(len(risks) - passed)
         return probabilities.round(DIGITS).tolist(), risks.tolist()
 
-    def _conclude(
-        self,
-        readings: list[Reading],
-        routes: list[Verdict | _Referral],
-        outcomes: Future[list[Outcome]],
-        scored: Future[Results],
-    ) -> None:
+    def _conclude(self, work: _Work, scored: Future[Results]) -> None:
+        """Runs on a model thread, once for the first look and perhaps once more for second looks."""
         try:
-            results = iter(scored.result())
-            outcomes.set_result(
-                [
-                    self._decide(reading, route, next(results)) if isinstance(route, _Referral) else route
-                    for reading, route in zip(readings, routes, strict=True)
-                ]
+            again = []
+            for at, rows in zip(work.asked, scored.result(), strict=True):
+                route = work.routes[at]
+                assert isinstance(route, _Referral)
+                decided = self._decide(work.readings[at], route, rows)
+                if isinstance(decided, tuple) and not isinstance(decided, Verdict):
+                    work.readings[at], work.routes[at] = decided
+                    again.append(at)
+                else:
+                    work.routes[at] = decided
+            if not again:
+                return work.outcomes.set_result(work.routes)  # type: ignore[arg-type]
+            parts = [work.readings[at].windows[-1:] for at in again]
+            return self._batcher.submit(parts, wait=False).add_done_callback(
+                partial(self._conclude, work._replace(asked=again))
             )
         except Exception as error:
-            outcomes.set_exception(error)
+            return work.outcomes.set_exception(error)
 
-    def _decide(self, reading: Reading, referral: _Referral, rows: list[Any]) -> Outcome:
-        if any(row is None for row in rows):
+    def _decide(
+        self, reading: Reading, referral: _Referral, new_rows: list[Any]
+    ) -> Outcome | tuple[Reading, _Referral]:
+        """Or what a second look needs."""
+        if any(row is None for row in new_rows):
             return RecordError("model_error", "the model fails on this post alone")
+        rows = [*referral.rows, *new_rows]
         verdict = self._judge(reading, referral.windows, rows)
+        if not (verdict.alert or referral.rows) and (
+            closer := self._judge.second_look(reading, referral.windows, rows)
+        ):
+            return closer, referral._replace(windows=[*referral.windows, len(reading.windows)], rows=rows)
         if referral.audit and verdict.label:
             self._audits[verdict.label].inc()
         self._copies.keep(reading.text, verdict)

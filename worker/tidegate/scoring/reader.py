@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from tokenizers import Tokenizer
@@ -46,6 +47,7 @@ class Reader:
         self._tokenizer.encode_special_tokens = True
         self._first, self._last = self._tokenizer.encode("").ids
         self._encode = encoder(self._tokenizer)
+        self._stops = set(self._encode(". ?"))
         self._room = bundle.manifest.window_tokens - 2
 
     def read(self, texts: Sequence[str]) -> list[Reading]:
@@ -67,6 +69,19 @@ class Reader:
         starts = window_starts(len(ids), self._room)
         windows = [[self._first, *ids[start : start + self._room], self._last] for start in starts]
         return Reading(text, legible, foreign, windows, starts)
+
+    def sentences(self, reading: Reading, window: int) -> list[range]:
+        """Those that lie whole in the window, as ranges of its tokens."""
+        ids = reading.windows[window][1:-1]
+        ends = [at + 1 for at, token in enumerate(ids) if token in self._stops]
+        edges = [0] * (window == 0) + ends + [len(ids)] * (window == len(reading.windows) - 1)
+        return [range(*pair) for pair in pairwise(edges) if pair[1] - pair[0] > 2]
+
+    def with_part(self, reading: Reading, window: int, tokens: range) -> Reading:
+        """With those tokens of a window as one more."""
+        part = [self._first, *reading.windows[window][tokens.start + 1 : tokens.stop + 1], self._last]
+        starts = [*reading.starts, reading.starts[window] + tokens.start]
+        return reading._replace(windows=[*reading.windows, part], starts=starts)
 
     def pieces(self, reading: Reading) -> list[tuple[int, int]]:
         """Each token's range of the original text."""
