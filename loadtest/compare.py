@@ -57,6 +57,8 @@ def run(
     results: Results = {}
     keep_to_first_cores(cores)
     with broker.temporary() as address:
+        # Or the first trial would meet a broker whose code is not yet compiled.
+        Trial(address).run(commands(1)["tidegate"], texts, 2_000, 500, 8, cores)
         for rate in rates:
             for name, command in workers.items():
                 log.info("%s at %d posts/s", name, rate)

@@ -35,6 +35,8 @@ _GROUPS_AHEAD = 3
 _AUDIT_ONE_IN = 100
 # One fills the next batch while the other waits for the GPU.
 _GPU_THREADS = 2
+# It needs each of the tables that the normaliser loads on first use.
+_WARM_UP = "Warming up the h**se and the h\u043ease 🌊 #warmingup"
 _EMPTY = Verdict("empty")
 
 
@@ -82,7 +84,7 @@ class Moderator:
         )
         self.busy_s = self._batcher.busy_s
         weakref.finalize(self, self._batcher.close)
-        self._batcher.submit([self.reader.read(["Warming up. #warmingup"])[0].windows]).result()
+        self._batcher.submit([self.reader.read([_WARM_UP])[0].windows]).result()
         meters.model.labels(self.model, self.policy.id, profile.device, settings.device, profile.precision).set(1)
         log.info("Model %s runs on %s (%s, threads: %d)", self.model, profile.device, profile.precision, threads)
 

@@ -46,8 +46,11 @@ class Outbox:
         since = self._sending_since
         return 0 if since is None else time.monotonic() - since
 
-    async def start(self) -> None:
+    async def start(self, topics: Sequence[str]) -> None:
+        """Looks the topics up now, so that the first alert does not hold up its round."""
         await self._producer.start()
+        for topic in topics:
+            self._producer.client.add_topic(topic)
 
     async def run(self) -> None:
         """Raises `BrokerError` when Kafka refuses a write."""

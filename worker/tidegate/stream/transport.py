@@ -15,6 +15,7 @@ import faust
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from faust.app.base import BootStrategy
+from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
 from mode.utils.queues import FlowControlEvent, ThrowableQueue
@@ -33,6 +34,7 @@ Result = TypeVar("Result")
 
 # Faust drops a message whose offset is below the last that it saw, so all of ours have the same.
 _OFFSET = 0
+_UNASSIGNED_S = 0.05
 # A fetch and its write cost as much as ten posts. Unpaced, a few hundred posts a second would fill a core.
 _FETCH_EVERY_S, _FEW_RECORDS = 0.008, 32
 
@@ -151,10 +153,14 @@ class _Consumer(driver.Consumer):
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, ConsumerMessage]]:  # noqa: ASYNC109
         """Faust's own drops what it fetched when a rebalance has not quite ended. This waits instead."""
+        # With no partitions, as at every start, Faust would sleep for a second.
+        if self.flow_active and not self._get_active_partitions():
+            await asyncio.sleep(_UNASSIGNED_S)
+            return
         if (early_s := self._next_at - time.monotonic()) > 0:
             await asyncio.sleep(early_s)
         fetch: Any = (await self._wait_next_records(timeout))[0]
-        if fetch and len(fetch.records) < _FEW_RECORDS:
+        if fetch and 1 < len(fetch.records) < _FEW_RECORDS:
             self._next_at = time.monotonic() + _FETCH_EVERY_S
         while fetch and not self.flow_active:
             await self.can_resume_flow.wait()
@@ -195,6 +201,15 @@ class _Terms(faust.Channel[Any]):
         super().__init__(app, **options)
 
 
+class _NoTables(TableManager):
+    logger = _FAUST_LOG
+
+    async def on_start(self) -> None:
+        """Faust's own first sleeps for a second, in case a table is still to be declared."""
+        await self._update_channels()
+        await self.recovery.start()
+
+
 class _NoProducer(BootStrategy):
     """Faust's producer ignores failed deliveries when it flushes, so the outbox has its own."""
 
@@ -215,6 +230,7 @@ class App(faust.App):
             loop=asyncio.get_running_loop(),
             # Faust would otherwise obey common variables such as APP_VERSION and BROKER_URL.
             env_prefix="TIDEGATE_UNUSED_",
+            TableManager=_NoTables,
             web_enabled=False,
             topic_disable_leader=True,
             topic_allow_declare=False,

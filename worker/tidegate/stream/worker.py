@@ -4,6 +4,7 @@ Any unexpected error ends the process. An agent that was restarted in place woul
 """
 
 import asyncio
+import gc
 import logging
 import signal
 import time
@@ -47,6 +48,8 @@ async def _serve(settings: Settings, cluster: Cluster, moderator: Moderator) -> 
         health.serve(settings.host, settings.metrics_port, worker.unhealthy, worker.unready)
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, worker.stop)
+    # What is loaded by now lasts as long as the process, so the collector need not look at it again.
+    gc.freeze()
     await worker.run()
 
 
@@ -114,7 +117,7 @@ class Worker:
     async def _start(self) -> None:
         self._spawn(self._tick())
         try:
-            await self._outbox.start()
+            await self._outbox.start(self._settings.topics[1:])
         except KafkaError as error:
             raise BrokerError(f"Kafka refused a producer ({type(error).__name__}). Check this user's rights.") from None
         for forever in (self._outbox.run(), self._commit_often(), self._export_lag()):

@@ -6,6 +6,7 @@ CLD2 guesses on short texts.
 
 import re
 from collections.abc import Collection
+from itertools import filterfalse
 
 import pycld2
 import regex
@@ -36,8 +37,13 @@ class LanguageCheck:
         return (self._legible_stretches(text), True) if self._is_foreign(text) else (text, False)
 
     def _is_foreign(self, text: str) -> bool:
+        is_familiar = self._familiar.__contains__
+        # Splitting is several times as quick as the pattern, which few words then need.
+        unsure = _VOICED_WORD.findall(" ".join(filterfalse(is_familiar, text.split())))
+        strange = len(unsure) - sum(map(is_familiar, unsure))
+        if strange < 2 and text.isascii():
+            return False
         words = _VOICED_WORD.findall(text)
-        strange = len(words) - sum(map(self._familiar.__contains__, words))
         if not text.isascii() and (other := "".join(_OTHER_SCRIPT.findall(text))):
             share = len(other.encode()) / len("".join(words).encode() or b" ")
             if share >= 0.4:
