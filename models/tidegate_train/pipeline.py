@@ -92,10 +92,8 @@ class Pipeline:
         return replace(dataset, train=train, variants=variants)
 
     def _labelled(self, teacher: Bundle, rows: list[Row], dataset: Dataset) -> list[Row]:
-        file = (
-            self._work
-            / f"{teacher.folder.name if teacher.folder.parent == self._work else teacher.id}-{_digest(repr([row.ids for row in rows]))}.npy"
-        )
+        name = teacher.folder.name if teacher.folder.parent == self._work else teacher.id
+        file = self._work / f"{name}-{_digest(repr([row.ids for row in rows]))}.npy"
         if not file.exists():
             log.info("%s labels %d posts of %s", teacher.manifest.name, len(rows), rows[0].corpus)
             np.save(draft := self._work / "labels.npy", post_logits(teacher, rows, dataset).numpy())

@@ -72,7 +72,8 @@ def recipes(data):
     )
     (data / "student.toml").write_text(
         f'{common}layers = [0]\nfeed_forward = 32\nteacher = "{data / "teacher.toml"}"\ngate_pass_rate = 0.1\n'
-        "altered_share = 0.05\nheads = 1\nrude_above = 0.3\n[corpora]\nhatexplain = { variants = 50, excerpts = 50 }\ngoemotions = { rows = 200, hardest = 20 }\n"
+        "altered_share = 0.05\nheads = 1\nrude_above = 0.3\n"
+        "[corpora]\nhatexplain = { variants = 50, excerpts = 50 }\ngoemotions = { rows = 200, hardest = 20 }\n"
     )
     return data
 
