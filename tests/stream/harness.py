@@ -140,21 +140,19 @@ class Stream:
         return tidegate(name, *self.flags, *flags, **options)
 
     def send(self, records, producer=None, time_of=None):
-        producer, before, records = (
-            self._producer if producer is None else producer,
-            len(self.sent),
-            list(records),
-        )
+        producer, records, places = self._producer if producer is None else producer, list(records), set()
         for record in records:
 
             def acknowledged(error, message, record=record):
                 assert not error, error
                 self.sent[message.partition(), message.offset()] = record
+                places.add((message.partition(), message.offset()))
 
             stamp = {"timestamp": int(1000 * time_of(record))} if time_of else {}
             producer.produce(self.topic, record.value, record.key, on_delivery=acknowledged, **stamp)
         producer.flush(120)
-        assert len(self.sent) == before + len(records)
+        # Another thread's flush may be the one that reports them.
+        until(lambda: len(places) == len(records), "every record is acknowledged")
 
     @contextmanager
     def flowing(self, records, per_tick=15):
