@@ -7,7 +7,6 @@ import signal
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from importlib import import_module
 from typing import Annotated
 
 import typer
@@ -66,7 +65,14 @@ def run(settings: Settings) -> None:
     """Run the worker: posts in; labels, alerts, incidents and dead letters out."""
     # Until the worker has its own handler, it holds nothing that needs finishing.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
-    import_module(f"tidegate.stream.{'processes' if settings.processes > 1 else 'worker'}").run(settings)
+    if settings.processes > 1:
+        from tidegate.stream import processes
+
+        processes.run(settings)
+    else:
+        from tidegate.stream import worker
+
+        worker.run(settings)
 
 
 @command(KafkaSettings)

@@ -39,8 +39,8 @@ class Reader:
     def __init__(self, bundle: Bundle, meters: metrics.Meters = metrics.LIVE) -> None:
         self._normalise_time, self._tokenise_time = meters.step.labels("normalise"), meters.step.labels("tokenise")
         lexicon = Lexicon.loads((bundle.folder / LEXICON).read_text("utf-8"))
-        self.normaliser = (Normaliser if bundle.manifest.normaliser_version else Verbatim)(lexicon)
         self._for_language = Normaliser(lexicon)
+        self.normaliser = self._for_language if bundle.manifest.normaliser_version else Verbatim(lexicon)
         self.language_check = LanguageCheck(lexicon, bundle.manifest.languages)
         self._tokenizer = Tokenizer.from_file(str(bundle.folder / TOKENIZER))
         # A post that spells out "[SEP]" is only text.
@@ -57,10 +57,9 @@ class Reader:
             return [self._cut(text, *result) for text, result in zip(texts, checked, strict=True)]
 
     def _check(self, text: str) -> tuple[str, bool]:
-        plain = self.normaliser(text)
-        if not isinstance(self.normaliser, Verbatim):
-            return self.language_check(plain)
-        return plain, self.language_check(self._for_language(text))[1]
+        """The language check needs normalised text, even where the model reads it as written."""
+        legible, foreign = self.language_check(self._for_language(text))
+        return legible if self.normaliser is self._for_language else text, foreign
 
     def _cut(self, text: str, legible: str, foreign: bool) -> Reading:
         ids = self._encode(legible) if _WORD_CHAR.search(legible) else []
