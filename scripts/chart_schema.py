@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from tidegate.settings import KafkaSettings, Settings
+from tidegate.settings import ExplainSettings, KafkaSettings, Settings
 
 Schema = dict[str, Any]
 
-# The chart has values of its own for these. A secret has no place in a ConfigMap.
+# The chart has values of its own for these, or runs no command that reads them. A secret has no place in a ConfigMap.
 _OWN = {
     *KafkaSettings.model_fields,
+    *ExplainSettings.model_fields,
     "group",
     "host",
     "metrics_port",

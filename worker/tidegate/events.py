@@ -11,6 +11,7 @@ Status = Literal["scored", "deleted", "empty", "unsupported_language"]
 Stage = Literal["gate", "model"]
 Reason = Literal["invalid_json", "invalid_post", "too_large", "model_error"]
 RaidKind = Literal["target", "thread", "author"]
+ExplanationStatus = Literal["explained", "dropped", "failed", "caseless"]
 LABELS: tuple[Label, ...] = get_args(Label)
 TARGETS: tuple[Target, ...] = get_args(Target)
 
@@ -112,6 +113,28 @@ class AlertEvent(LabelEvent, frozen=True):
     """When the post was written, by its own word or else by its Kafka timestamp."""
 
 
+class ExplanationEvent(_Event, frozen=True):
+    """A record of `posts.explanations`, keyed by `post_id`: the words that a chat model marked in one alert."""
+
+    schema_version: Literal[1]
+    event_id: str
+    """A hash of `alert_id` and `model`. A redelivery repeats it, though the model may then mark other words."""
+    alert_id: str
+    """The alert's `event_id`."""
+    post_id: str
+    revision: str | None
+    status: ExplanationStatus
+    """`dropped`: the reply was not the post again. `failed`: the endpoint answers other texts, but not this one.
+    `caseless`: the text has no letter with a capital, and was not sent."""
+    text_spans: list[tuple[int, int]] = Field(max_length=MAX_SPANS)
+    """Start and end, in code points of the alert's `text`. Empty unless `status` is `explained`."""
+    model: str
+    """The chat model that was asked for."""
+    source: Position
+    """Where the alert is."""
+    explained_at: datetime
+
+
 class IncidentEvent(_Event, frozen=True):
     """A record of `posts.incidents`, keyed by `incident_id`. The last one for an incident is its present state."""
 
@@ -172,6 +195,7 @@ SCHEMAS: dict[str, type[BaseModel]] = {
     "post": PlainPost,
     "label": LabelEvent,
     "alert": AlertEvent,
+    "explanation": ExplanationEvent,
     "incident": IncidentEvent,
     "review": ReviewEvent,
     "dead-letter": DeadLetter,

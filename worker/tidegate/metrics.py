@@ -76,6 +76,15 @@ SHADOW_SHED = _declare(Counter, "shadow_shed_total", "Posts of the candidate's s
 RAID_WATCH = _declare(Gauge, "raid_watch", "1 in the worker that is watching for raids.")
 INCIDENTS = _declare(Counter, "incidents_total", "Incident events acknowledged by Kafka.", "kind", "state")
 OPEN_INCIDENTS = _declare(Gauge, "open_incidents", "Incidents that are open, in the worker that watches.", "kind")
+EXPLANATIONS = _declare(
+    Counter,
+    "explanations_total",
+    "Records of the alerts' topic, by their explanation's status, or else `not_an_alert` or `expired`.",
+    "outcome",
+)
+EXPLAIN_WAIT = _declare(Gauge, "explain_wait_seconds", "The age of the alert that `explain` is waiting on, or 0.")
+CHAT_TIME = _declare(Histogram, "chat_seconds", "Time that a request to the chat model takes.", buckets=_SECONDS)
+CHAT_FAULTS = _declare(Counter, "chat_faults_total", "Such requests that failed: busy, broken or refused.", "kind")
 HTTP_REQUESTS = _declare(Counter, "http_requests_total", "Requests that `serve` has answered.", "route", "status")
 HTTP_TIME = _declare(Histogram, "http_seconds", "From a request's headers to its answer.", "route", buckets=_SECONDS)
 

@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, FilePath, PositiveInt, SecretStr, ValidationError
+from pydantic import AnyHttpUrl, BaseModel, BeforeValidator, Field, FilePath, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode
 
 from tidegate.errors import TidegateError, describe
@@ -144,6 +144,10 @@ class KafkaSettings(_Group):
         return f"{self.topic}.reviews"
 
     @property
+    def explanations_topic(self) -> str:
+        return f"{self.topic}.explanations"
+
+    @property
     def topics(self) -> list[str]:
         """Those that a worker cannot run without."""
         return [self.topic, self.labels_topic, self.alerts_topic, self.dead_topic]
@@ -168,12 +172,15 @@ class ServeSettings(_Group):
 class WorkerSettings(_Group):
     group: str = Field("tidegate", min_length=1)
     """The consumer group. A new group starts from the oldest post."""
-    metrics_port: int | None = Field(None, ge=1, le=65535)
-    """Serve `/metrics`, `/healthz` and `/readyz` on this port. Default: no listener."""
     processes: int = Field(1, ge=1, le=64)
     """Workers to run side by side, as one GPU needs. They share the threads, and take consecutive metrics ports."""
     session_timeout_s: float = Field(10, ge=6, le=120)
     """How long the group waits for a silent worker before it shares out its partitions."""
+
+
+class MonitorSettings(_Group):
+    metrics_port: int | None = Field(None, ge=1, le=65535)
+    """Serve `/metrics`, `/healthz` and `/readyz` on this port. Default: no listener."""
     stall_timeout_s: float = Field(120, gt=0)
     """`/healthz` fails when one batch of the model, or one delivery, has taken this long."""
 
@@ -198,6 +205,25 @@ class RaidSettings(_Group):
     """For a target group. A thread or an author needs half as many."""
 
 
+class ExplainSettings(_Group):
+    explain_url: AnyHttpUrl | None = None
+    """An OpenAI-compatible endpoint, such as `http://localhost:8000/v1`. `explain` sends it the alerts' text."""
+    explain_model: Annotated[str, Field(min_length=1, max_length=256)] | None = None
+    """The chat model to ask for there."""
+    explain_key: SecretStr | None = None
+    """Its API key. Other users of the machine can read flags, so prefer the variable or a file."""
+    explain_key_file: FilePath | None = None
+    """A file that holds the key."""
+    explain_reasoning: bool = False
+    """The model reasons first: give it room to, by `max_completion_tokens`, and set no temperature."""
+    explain_timeout_s: float = Field(60, gt=0, le=3_600)
+    """How long one request may take, to its last byte."""
+    explain_concurrency: int = Field(4, ge=1, le=64)
+    """Requests in flight at once."""
+    explain_group: Annotated[str, Field(min_length=1)] | None = None
+    """The explainers' consumer group. A new group starts from the oldest alert. Default: the topic and `.explain`."""
+
+
 class LogSettings(_Group):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     """The least severe of Tidegate's own messages to show."""
@@ -211,8 +237,10 @@ class DataSettings(_Group):
 class Settings(
     LogSettings,
     DataSettings,
+    ExplainSettings,
     RaidSettings,
     ShadowSettings,
+    MonitorSettings,
     WorkerSettings,
     ServeSettings,
     ListenSettings,

@@ -22,18 +22,20 @@ def rationales(bench: Bench) -> Measures:
     scored = bench.corpus("hatexplain")
     rows = [at for at, example in enumerate(scored.examples) if example.gold != "normal" and example.rationale]
     examples, spans = [scored.examples[at] for at in rows], [scored.verdicts[at].spans for at in rows]
-    by_word = []
-    for example, said in zip(examples, spans, strict=True):
-        words = [word.span() for word in _WORD.finditer(example.text)]
-        by_word.append(_compare(_runs(_touched(words, example.rationale or ())), _runs(_touched(words, said))))
     measures: Measures = {}
     for name, table in {
         "top five pieces": _by_piece(bench, examples),
-        "emitted spans": np.array(by_word),
+        "emitted spans": np.array(list(map(by_word, examples, spans))),
     }.items():
         measures[f"token F1, {name}"] = mean(table[:, 0])
         measures[f"IOU F1, {name}"] = bootstrap(_f1_of_means, table[:, 1], table[:, 2])
     return measures | _faithfulness(bench, rows)
+
+
+def by_word(example: Example, said: Ranges) -> tuple[float, float, float]:
+    """Word F1, then the precision and recall of runs of words."""
+    words = [word.span() for word in _WORD.finditer(example.text)]
+    return _compare(_runs(_touched(words, example.rationale or ())), _runs(_touched(words, said)))
 
 
 def _by_piece(bench: Bench, examples: Sequence[Example]) -> Array:

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 
 from tidegate import logs
-from tidegate.cli import calibrate, kafka, replay, score, web, workshop  # noqa: F401  (each registers its commands)
+from tidegate.cli import calibrate, explain, kafka, replay, score, web, workshop  # noqa: F401  (each adds commands)
 from tidegate.cli.options import app
 from tidegate.errors import TidegateError
 

@@ -24,6 +24,7 @@ from tidegate.settings import (
     KafkaSettings,
     ListenSettings,
     ModelSettings,
+    MonitorSettings,
     RaidSettings,
     Settings,
     ShadowSettings,
@@ -53,6 +54,7 @@ def demo(
 
 @command(
     WorkerSettings,
+    MonitorSettings,
     ListenSettings,
     KafkaSettings,
     ModelSettings,

@@ -1,0 +1,1 @@
+"""A chat model that marks an alert's hateful words."""
