@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from loadtest import arithmetic, compare, gpu, interfaces, raid, scale, web
+from loadtest import arithmetic, compare, interfaces, raid, scale, web
 from loadtest.posts import KINDS, read
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -85,12 +85,14 @@ def time_arithmetic(posts: Posts = None) -> None:
 @app.command("gpu")
 def time_gpu(
     posts: Posts = None,
-    count: int = 200_000,
-    processes: int = min(8, os.cpu_count() or 1),
+    count: Annotated[int, typer.Option(min=4, help="Posts for each process.")] = 40_000,
+    processes: int = os.cpu_count() or 1,
     device: Literal["cuda", "cpu"] = "cuda",
 ) -> None:
     """Checks each GPU runtime's scores against the CPU's, and times it from text to events."""
     import torch
+
+    from loadtest import gpu
 
     if device == "cuda" and not torch.cuda.is_available():
         raise SystemExit("Torch finds no GPU.")

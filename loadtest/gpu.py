@@ -1,81 +1,122 @@
 """For a GPU's owner: each runtime's scores against the CPU's, and its speed beside Hugging Face fp16."""
 
+import gc
 import multiprocessing
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from typing import Any, get_args
+from contextlib import suppress
+from dataclasses import replace
+from threading import BrokenBarrierError
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
+from loadtest.peers import fp16
 from loadtest.posts import distinct
 from tidegate import Moderator, emit
 from tidegate.errors import DeviceError
-from tidegate.events import LABELS
 from tidegate.files.writers import json_lines
 from tidegate.post import Post
-from tidegate.scoring.bundle import TOKENIZER, Bundle
-from tidegate.scoring.runtime import CUDA, graph_of
+from tidegate.scoring.bundle import Bundle
+from tidegate.scoring.devices import open_runtime
+from tidegate.scoring.runtime import CUDA, Backend
+from tidegate.scoring.torch_runtime import open_torch
 from tidegate.settings import GpuRuntime, ModelSettings
 
-_CHECKED = 2_000
-_PEER_BATCH = 512
-_PEER = "Hugging Face"
+_CHECKED, _ALONE, _WARM_UP = 2_000, 200, 1_000
+_PEERS = {"Hugging Face, tuned": fp16.tuned, "Hugging Face `pipeline`": fp16.piped}
+_TUNED, _PIPED = _PEERS
+
+
+class _Trial(NamedTuple):
+    worker: str
+    gate: bool
+    processes: int
 
 
 def run(texts: Sequence[str], count: int, processes: int, device: str) -> Iterator[str]:
-    """With `device` cpu it shows only that the command works."""
-    yield "| runtime | gate | processes | posts/s | × Hugging Face | same label as the CPU | largest gap in a score |"
-    yield "|---|---|--:|--:|--:|--:|--:|"
-    posts, wanted = list(distinct(texts, count)), _scores(Moderator.load(device="cpu", gate=False), texts)
-    peers = {width: _rate(_PEER, device, False, posts, width) for width in sorted({1, processes})}
-    yield from (f"| {_PEER} | no | {width} | {rate:,.0f} | 1.00 | | |" for width, rate in peers.items())
-    for runtime in get_args(GpuRuntime) if device == "cuda" else ["torch"]:
+    """Each process takes `count` posts. With `device` cpu it shows only that the command works."""
+    yield "| Runtime | Same label as the CPU | Largest gap in a score | Same alone as in a batch | Lone post, ms |"
+    yield "|---|--:|--:|--:|--:|"
+    wanted, workers = _scores(Moderator.load(device="cpu", gate=False), texts[:_CHECKED]), []
+    for name in get_args(GpuRuntime) if device == "cuda" else ["torch"]:
         try:
-            found = _scores(_moderator(runtime, device, False), texts)
+            yield f"| {name} | {_check(_backend(name, device), texts[:_CHECKED], wanted)} |"
+            workers.append(name)
         except DeviceError as error:
-            yield f"| {runtime}: {error} | | | | | | |"
-            continue
-        agreement = f"{np.mean(found.argmax(1) == wanted.argmax(1)):.2%} | {np.abs(found - wanted).max():.3f}"
-        for gate, width in [(False, width) for width in peers] + [(True, processes)]:
-            rate = _rate(runtime, device, gate, posts, width)
-            speed = f"{'yes' if gate else 'no'} | {width} | {rate:,.0f} | {rate / peers[width]:.2f}"
-            yield f"| {runtime} | {speed} | {'|' if gate else agreement} |"
+            yield f"| {name}: {error} | | | | |"
+    yield "\n| Worker | Gate | Processes | Posts/s | × tuned | CPU µs a post |\n|---|---|--:|--:|--:|--:|"
+    ways = [(name, False) for name in _PEERS] + [(name, gate) for name in workers for gate in (False, True)]
+    trials = [_Trial(*way, width) for width in sorted({1, processes}) for way in ways]
+    tuned = 1.0
+    for trial, (rate, cpu_s) in zip(trials, _time(trials, device, texts, count), strict=True):
+        tuned = rate if trial.worker == _TUNED else tuned
+        setup = f"{trial.worker} | {'yes' if trial.gate else 'no'} | {trial.processes}"
+        yield f"| {setup} | {rate:,.0f} | {rate / tuned:.2f} | {cpu_s * 1e6:.0f} |"
+
+
+def _backend(runtime: Any, device: str) -> Backend:
+    if device == "cuda":
+        return open_runtime(Bundle.open(), "cuda", runtime)
+    return open_torch(Bundle.open(), replace(CUDA, device=device, batch_tokens=256))
+
+
+def _moderator(backend: Backend, gate: bool = False) -> Moderator:
+    return Moderator(Bundle.open(), backend, ModelSettings(gate=gate))
 
 
 def _scores(moderator: Moderator, texts: Sequence[str]) -> Any:
-    verdicts = moderator.moderate(texts[:_CHECKED])
-    return np.array([list(each.scores.values()) if each.scores else [1, 0, 0] for each in verdicts])
+    return np.array([list(each.scores.values()) if each.scores else [1, 0, 0] for each in moderator.moderate(texts)])
 
 
-def _moderator(runtime: str, device: str, gate: bool) -> Moderator:
-    if device == "cuda":
-        return Moderator.load(device=device, runtime=runtime, gate=gate)
-    from tidegate.scoring.torch_runtime import TorchRuntime
+def _check(backend: Backend, texts: Sequence[str], wanted: Any) -> str:
+    found, fresh, started = _scores(_moderator(backend), texts), _moderator(backend), time.perf_counter()
+    alone = np.concatenate([_scores(fresh, [text]) for text in texts[:_ALONE]])
+    each_ms = 1e3 * (time.perf_counter() - started) / len(alone)
+    agreement = f"{np.mean(found.argmax(1) == wanted.argmax(1)):.2%} | {np.abs(found - wanted).max():.3f}"
+    return f"{agreement} | {np.mean((alone == found[:_ALONE]).all(1)):.0%} | {each_ms:.1f}"
 
-    return Moderator(bundle := Bundle.open(), TorchRuntime(bundle, device, 1_024), ModelSettings(gate=gate, threads=1))
 
-
-def _rate(runtime: str, device: str, gate: bool, posts: Sequence[str], processes: int) -> float:
-    context = multiprocessing.get_context("spawn")
+def _time(trials: list[_Trial], device: str, texts: Sequence[str], count: int) -> Iterator[tuple[float, float]]:
+    """Each trial's posts a second, and CPU seconds a post. The processes start once, and take the trials in step."""
+    os.environ |= {"TOKENIZERS_PARALLELISM": "false", "OMP_NUM_THREADS": "1"}
+    context, processes = multiprocessing.get_context("spawn"), trials[-1].processes
     with context.Manager() as manager, ProcessPoolExecutor(processes, context) as pool:
         ready = manager.Barrier(processes)
-        shares = [pool.submit(_share, runtime, device, gate, posts[at::processes], ready) for at in range(processes)]
-        starts, ends = zip(*(share.result() for share in shares), strict=True)
-    return float(len(posts) / (max(ends) - min(starts)))
+        shares = [pool.submit(_share, at, trials, device, texts, count, ready) for at in range(processes)]
+        if faults := [fault for share in shares if (fault := share.exception())]:
+            raise faults[0]
+    for trial, results in zip(trials, zip(*(share.result() for share in shares), strict=True), strict=True):
+        starts, ends, cpu_s, posts = zip(*results[: trial.processes], strict=True)
+        yield sum(posts) / (max(ends) - min(starts)), sum(cpu_s) / sum(posts)
 
 
-def _share(runtime: str, device: str, gate: bool, texts: Sequence[str], ready: Any) -> tuple[float, float]:
-    try:
-        work = _hugging_face(device) if runtime == _PEER else _events(_moderator(runtime, device, gate))
-        work([f"Warming up {'again ' * (at % 60)}" for at in range(min(len(texts), 2 * _PEER_BATCH))])
-    except Exception:
-        ready.abort()
-        raise
-    ready.wait()
-    started = time.time()
-    work(texts)
-    return started, time.time()
+def _share(at: int, trials: list[_Trial], device: str, texts: Sequence[str], count: int, ready: Any) -> list[Any]:
+    gc.set_threshold(50_000)  # As the command line does.
+    posts, results = list(distinct(texts, count)), []
+    with suppress(BrokenBarrierError):
+        try:
+            for trial in trials:
+                given = posts[: count // 4 if trial.worker == _PIPED else count] if at < trial.processes else []
+                work = _prepare(trial, device) if given else len
+                ready.wait()
+                started, cpu_s = time.time(), time.process_time()
+                work(given)
+                results.append((started, time.time(), time.process_time() - cpu_s, len(given)))
+                ready.wait()
+        except Exception:
+            ready.abort()
+            raise
+    return results
+
+
+def _prepare(trial: _Trial, device: str) -> Callable[[Sequence[str]], object]:
+    peer = _PEERS.get(trial.worker)
+    work = peer(device) if peer else _events(_moderator(_backend(trial.worker, device), trial.gate))
+    work([f"Warming up {'again ' * (at % 60)}" for at in range(_WARM_UP if device == "cuda" else 10)])
+    return work
 
 
 def _events(moderator: Moderator) -> Callable[[Sequence[str]], bytes]:
@@ -85,46 +126,5 @@ def _events(moderator: Moderator) -> Callable[[Sequence[str]], bytes]:
             emit.label(Post("1", {"text": text}), verdict, moderator.model, moderator.policy, None, at)
             for text, verdict in judged
         )
-
-    return work
-
-
-def _hugging_face(device: str) -> Callable[[Sequence[str]], bytes]:
-    """Transformers' BERT with the bundle's shape, in batches sorted by length. Its weights do not change its speed."""
-    import onnx
-    import torch
-    from transformers import BertConfig, BertForSequenceClassification, PreTrainedTokenizerFast
-
-    bundle = Bundle.open()
-    graph = onnx.load(graph_of(bundle, CUDA), load_external_data=False).graph
-    shapes = {each.name: each.dims for each in graph.initializer}
-    heads = [each.i for node in graph.node for each in node.attribute if each.name == "num_heads"]
-    (words, width), inner, attended = shapes["words"], shapes["0.up.weight"][1], shapes["0.mix.weight"][0]
-    model = BertForSequenceClassification(
-        BertConfig(
-            vocab_size=words,
-            hidden_size=width,
-            num_hidden_layers=len(heads),
-            num_attention_heads=heads[0] * width // attended,
-            intermediate_size=inner,
-            id2label=dict(enumerate(map(str, LABELS))),
-        )
-    )
-    for layer in model.bert.encoder.layer:
-        attention: Any = layer.attention
-        attention.output.dense = torch.nn.Linear(attended, width)
-        for name in ("query", "key", "value"):
-            setattr(attention.self, name, torch.nn.Linear(width, attended))
-    model.to(device, torch.float16 if device == "cuda" else torch.float32).eval()
-    tokenizer = PreTrainedTokenizerFast(tokenizer_file=str(bundle.folder / TOKENIZER), pad_token="[PAD]")
-
-    @torch.inference_mode()
-    def work(texts: Sequence[str]) -> bytes:
-        texts, results = sorted(texts, key=len), []
-        for at in range(0, len(texts), _PEER_BATCH):
-            options = {"padding": True, "truncation": True, "max_length": bundle.manifest.window_tokens}
-            tokens = tokenizer(texts[at : at + _PEER_BATCH], **options, return_tensors="pt").to(device)
-            results.append(model(**tokens).logits.softmax(-1))
-        return json_lines({"post_id": "1", "scores": scores} for scores in torch.cat(results).tolist())
 
     return work

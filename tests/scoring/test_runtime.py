@@ -1,5 +1,6 @@
 import logging
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import onnxruntime
@@ -9,12 +10,14 @@ import torch
 from tests.helpers import FEED
 from tidegate import Moderator
 from tidegate.errors import DeviceError
-from tidegate.scoring import devices, torch_runtime
+from tidegate.scoring import devices
+from tidegate.scoring.bound_runtime import open_bound
 from tidegate.scoring.bundle import GATE, Bundle
 from tidegate.scoring.devices import default_threads, open_runtime
 from tidegate.scoring.gate import Gate
 from tidegate.scoring.runtime import CPU, CUDA, Runtime
-from tidegate.scoring.torch_runtime import TorchRuntime
+from tidegate.scoring.shapes import FixedShapes, Shape
+from tidegate.scoring.torch_runtime import open_torch
 from tidegate.settings import ModelSettings
 
 HAS_CUDA = CUDA.provider in onnxruntime.get_available_providers()
@@ -31,36 +34,53 @@ def fp32():
     return _scores(replace(CPU, precision="fp32"))
 
 
-def test_the_fp16_graph_with_its_padding_scores_as_fp32_does(fp32):
-    assert np.abs(_scores(CUDA if HAS_CUDA else replace(CUDA, provider=CPU.provider)) - fp32).max() < 0.01
+@pytest.fixture(scope="module", params=["onnx", "torch"])
+def gpu(request):
+    """Each GPU runtime: on a GPU where it has one, and otherwise on the CPU."""
+    small = replace(CUDA, device="cpu", provider=CPU.provider, batch_tokens=256)
+    if request.param == "onnx":
+        return open_bound(Bundle.open(), CUDA if HAS_CUDA else small)
+    return open_torch(Bundle.open(), CUDA if torch.cuda.is_available() else small)
 
 
-def test_torch_with_its_buckets_and_padding_scores_as_fp32_does(fp32):
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    assert np.abs(_scores(runtime=TorchRuntime(Bundle.open(), device, 1024)) - fp32).max() < (
-        0.01 if device == "cuda" else 3e-4
-    )
+def _batch(chance, rows, width):
+    return chance.integers(1000, 30_000, (rows, width), np.int32), chance.integers(3, width, rows, np.int32)
 
 
-def test_torch_gives_every_logit_that_the_graph_does_whatever_a_bucket_held_before():
-    bundle, chance = Bundle.open(), np.random.default_rng(0)
-    ours, theirs = TorchRuntime(bundle, "cpu", 1024), Runtime(bundle, replace(CPU, precision="fp32"))
-    for rows, width in [(64, 16), (17, 16), (1, 16), (3, 48), (16, 64)]:
-        ids, lengths = chance.integers(1000, 30_000, (rows, width), np.int32), chance.integers(3, width, rows, np.int32)
+def test_a_gpu_runtime_with_its_padding_scores_as_fp32_does(gpu, fp32):
+    assert np.abs(_scores(runtime=gpu) - fp32).max() < 0.01
+
+
+def test_a_gpu_runtime_gives_every_logit_of_the_graph_whatever_its_buffers_held_before(gpu):
+    exact, chance = Runtime(Bundle.open(), replace(CPU, precision="fp32")), np.random.default_rng(0)
+    for rows, width in [(16, 16), (7, 16), (1, 16), (3, 48), (4, 64)]:
+        ids, lengths = _batch(chance, rows, width)
         real = np.arange(10 + width) < 10 + lengths[:, None]
-        assert np.abs(ours(ids, lengths) - theirs(ids, lengths))[real].max() < 1e-3
+        assert np.abs(gpu(ids, lengths) - exact(ids, lengths))[real].max() < 0.1
 
 
-def test_torch_halves_its_batches_until_they_fit(monkeypatch):
-    shape = torch_runtime._Shape
+def test_a_gpu_runtime_gives_the_same_bits_alone_and_at_any_place_in_a_batch(gpu):
+    chance = np.random.default_rng(0)
+    for width in gpu.profile.widths(64):
+        ids, lengths = _batch(chance, gpu.profile.batch_tokens // width, width)
+        alone = [gpu(ids[at : at + 1], lengths[at : at + 1]) for at in range(len(ids))]
+        assert np.array_equal(gpu(ids, lengths), np.concatenate(alone))
 
-    def fitting(network, device, rows, width):
-        if rows * width > 5_000:
-            raise torch.OutOfMemoryError
-        return shape(network, device, rows, width)
 
-    monkeypatch.setattr(torch_runtime, "_Shape", fitting)
-    assert TorchRuntime(Bundle.open(), "cpu").profile.batch_tokens == 4_096
+def test_batches_are_halved_until_they_fit_and_other_faults_are_not_taken_for_that():
+    def making(most_tokens, error):
+        def make(rows, width):
+            if rows * width > most_tokens:
+                raise error
+            return Mock(Shape)
+
+        return FixedShapes(CUDA, 64, make)
+
+    assert making(3_000, torch.OutOfMemoryError("CUDA out of memory")).profile.batch_tokens == 2_048
+    with pytest.raises(DeviceError, match="too little free memory"):
+        making(10, RuntimeError("Failed to allocate memory for requested buffer"))
+    with pytest.raises(ValueError):
+        making(10, ValueError())
 
 
 def test_int8_scores_as_fp32_does(fp32):

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -133,16 +134,17 @@ class Batcher:
 
     def _infer(self, windows: list[Window], width: int) -> Logits:
         started = self._clock()
-        lengths = [len(window) for window in windows]
-        ids = np.array([window + [0] * (width - len(window)) for window in windows], np.int32)
-        logits = self._model(ids, np.array(lengths, np.int32))
+        lengths = np.fromiter(map(len, windows), np.int32, len(windows))
+        ids, tokens = np.zeros((len(windows), width), np.int32), np.fromiter(chain.from_iterable(windows), np.int32)
+        ids[np.arange(width) < lengths[:, None]] = tokens
+        logits = self._model(ids, lengths)
         if not np.isfinite(logits).all():
             raise FloatingPointError("its output is not a number")
         self._last_good = windows[:1], width
         self._infer_time.observe(self._clock() - started)
         self._batch_size.observe(len(windows))
-        self._text.inc(sum(lengths))
-        self._padding.inc(ids.size - sum(lengths))
+        self._text.inc(tokens.size)
+        self._padding.inc(ids.size - tokens.size)
         return logits
 
     def _settle(self, slots: list[_Slot], rows: Sequence[Logits | None]) -> None:

@@ -16,11 +16,17 @@ class Copies:
 
     def get(self, text: str) -> Verdict | None:
         verdict = self._verdicts.get(text)
-        return verdict and verdict._replace(scores=verdict.scores and dict(verdict.scores))
+        return verdict and _copy(verdict)
 
     def keep(self, text: str, verdict: Verdict) -> None:
         if len(text) <= _MAX_CHARS:
             with self._lock:
-                self._verdicts[text] = verdict._replace(scores=verdict.scores and dict(verdict.scores))
+                self._verdicts[text] = _copy(verdict)
                 if len(self._verdicts) > _MAX_POSTS:
                     self._verdicts.popitem(last=False)
+
+
+def _copy(verdict: Verdict) -> Verdict:
+    """A caller may change the scores that it is given."""
+    status, label, scores, *rest = verdict
+    return Verdict._make((status, label, scores and dict(scores), *rest))

@@ -12,6 +12,7 @@ import onnxruntime
 
 from tidegate import metrics
 from tidegate.errors import DeviceError, needs_extra
+from tidegate.scoring.bound_runtime import open_bound
 from tidegate.scoring.bundle import Bundle, graph_file
 from tidegate.scoring.runtime import CPU, CUDA, TENSORRT, Backend, Runtime
 from tidegate.settings import Device, GpuRuntime
@@ -45,13 +46,13 @@ def _open_gpu(bundle: Bundle, runtime: GpuRuntime) -> Backend:
     metrics.GPU_WANTED.set(installed or runtime != "onnx")
     if runtime == "torch":
         with needs_extra("torch"):
-            from tidegate.scoring.torch_runtime import TorchRuntime
-        return TorchRuntime(bundle, "cuda")
+            from tidegate.scoring.torch_runtime import open_torch
+        return open_torch(bundle, CUDA)
     if not installed:
         raise DeviceError("onnxruntime-gpu is not installed in place of onnxruntime")
     onnxruntime.preload_dlls()
     halved = graph_file(profile.precision) in bundle.manifest.checksums
-    return Runtime(bundle, profile if halved else replace(profile, precision="fp32"))
+    return open_bound(bundle, profile if halved else replace(profile, precision="fp32"))
 
 
 def default_threads(cpu_max: Path = Path("/sys/fs/cgroup/cpu.max")) -> int:

@@ -18,11 +18,6 @@ _LONG_WINDOWS, _DOUBTFUL = 3, 0.4
 UNSUPPORTED = Verdict("unsupported_language")
 
 
-def _as_scores(probabilities: Sequence[float]) -> dict[Label, float]:
-    normal, offensive, hate = probabilities
-    return {"normal": round(normal, DIGITS), "offensive": round(offensive, DIGITS), "hate": round(hate, DIGITS)}
-
-
 def _logit(probability: float) -> float:
     return math.log(max(probability, 1e-9) / max(1 - probability, 1e-9))
 
@@ -38,6 +33,8 @@ class Judge:
         """`rows` are the logits of those `windows` of the post that the gate did not clear."""
         discount = self._thresholds.length_discount * math.log(len(reading.windows))
         by_window = [self._scores(row, discount) for row in rows]
+        if len(rows) == 1 and self._is_calm(by_window[0]) and not reading.foreign:
+            return Verdict("scored", "normal", by_window[0], False, (), (), "model")
         # The worst window speaks for the post: the most hateful where any is flagged for hate, else the rudest.
         hateful = [self._is_hateful(row, scores) for row, scores in zip(rows, by_window, strict=True)]
         hate_alerts = [flag and self._alerts(rows[at], by_window[at]) for at, flag in enumerate(hateful)]
@@ -75,8 +72,19 @@ class Judge:
     def _scores(row: Logits, discount: float) -> dict[Label, float]:
         normal, offensive, hate = row[: len(LABELS)].tolist()
         top = max(normal + discount, offensive, hate)
-        odds = math.exp(normal + discount - top), math.exp(offensive - top), math.exp(hate - top)
-        return _as_scores([part / sum(odds) for part in odds])
+        normal, offensive, hate = math.exp(normal + discount - top), math.exp(offensive - top), math.exp(hate - top)
+        total = normal + offensive + hate
+        return {
+            "normal": round(normal / total, DIGITS),
+            "offensive": round(offensive / total, DIGITS),
+            "hate": round(hate / total, DIGITS),
+        }
+
+    def _is_calm(self, scores: dict[Label, float]) -> bool:
+        """Most posts are, and need nothing more."""
+        policy = self._policy
+        below = scores["hate"] < policy.lowest_threshold and not policy.alerts_for_offence(scores)
+        return below and scores["normal"] > 0.5
 
     def _is_hateful(self, row: Logits, scores: dict[Label, float]) -> bool:
         return _label(scores) == "hate" or self._alerts(row, scores)

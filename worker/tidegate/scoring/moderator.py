@@ -191,8 +191,9 @@ class Moderator:
         self, reading: Reading, referral: _Referral, new_rows: list[Any]
     ) -> Outcome | tuple[Reading, _Referral]:
         """Or what a second look needs."""
-        if any(row is None for row in new_rows):
-            return RecordError("model_error", "the model fails on this post alone")
+        for row in new_rows:
+            if row is None:
+                return RecordError("model_error", "the model fails on this post alone")
         rows = [*referral.rows, *new_rows]
         verdict = self._judge(reading, referral.windows, rows)
         if not (verdict.alert or referral.rows) and (

@@ -27,7 +27,7 @@ class Profile:
 
 
 CPU = Profile("cpu", "CPUExecutionProvider", "int8", batch_tokens=384, pad_to=1)
-CUDA = Profile("cuda", "CUDAExecutionProvider", "fp16", batch_tokens=32_768, pad_to=16)
+CUDA = Profile("cuda", "CUDAExecutionProvider", "fp16", batch_tokens=8_192, pad_to=16)
 TENSORRT = replace(CUDA, provider="TensorrtExecutionProvider")
 
 
@@ -48,38 +48,36 @@ def graph_of(bundle: Bundle, profile: Profile) -> Path:
     return bundle.folder / graph
 
 
+def open_session(bundle: Bundle, profile: Profile) -> onnxruntime.InferenceSession:
+    """Each run is on the calling thread alone."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.enable_mem_pattern = False
+    # Its own log would repeat what its exceptions say.
+    options.log_severity_level = 4
+    session = onnxruntime.InferenceSession(
+        graph_of(bundle, profile),
+        options,
+        providers=_providers(profile),
+        enable_fallback=False,
+        # The CPU's fused kernel is several times slower than the two that it replaces.
+        disabled_optimizers=["SkipLayerNormFusion"] if profile.device == "cpu" else [],
+    )
+    if profile.provider not in session.get_providers():
+        raise DeviceError("ONNX Runtime found no usable GPU")
+    return session
+
+
 class Runtime:
-    """Each call runs on the calling thread alone."""
+    """For the CPU, where a batch may have any shape."""
 
     def __init__(self, bundle: Bundle, profile: Profile) -> None:
         self.profile = profile
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.enable_mem_pattern = False
-        # Its own log would repeat what its exceptions say.
-        options.log_severity_level = 4
-        self._session = onnxruntime.InferenceSession(
-            graph_of(bundle, profile),
-            options,
-            providers=_providers(profile),
-            enable_fallback=False,
-            # The CPU's fused kernel is several times slower than the two that it replaces.
-            disabled_optimizers=["SkipLayerNormFusion"] if profile.device == "cpu" else [],
-        )
-        if profile.provider not in self._session.get_providers():
-            raise DeviceError("ONNX Runtime found no usable GPU")
-        if profile.provider != CPU.provider:
-            self._warm_up(bundle.manifest.window_tokens)
+        self._session = open_session(bundle, profile)
 
     def __call__(self, ids: NDArray[np.int32], lengths: NDArray[np.int32]) -> NDArray[np.float32]:
         logits: NDArray[np.float32] = self._session.run(None, {"ids": ids, "lengths": lengths})[0]
         return logits
-
-    def _warm_up(self, window_tokens: int) -> None:
-        """Memory, kernels and TensorRT's engines are set up for the shapes that have been seen."""
-        for width in self.profile.widths(window_tokens):
-            for rows in (1, self.profile.batch_tokens // width):
-                self(np.zeros((rows, width), np.int32), np.full(rows, width, np.int32))
 
 
 def _providers(profile: Profile) -> list[Any]:
