@@ -20,6 +20,8 @@ from tidegate_train.evaluation.rationales import Ranges, by_word
 
 log = logging.getLogger(__name__)
 
+_LOG_EVERY = 25
+
 
 def compare(settings: Settings, split: str, sample: int | None) -> Report:
     """A post with no marks scores 0, whether its reply was dropped or the bundle took it for normal."""
@@ -57,4 +59,9 @@ async def _explain(chat: Chat, concurrency: int, examples: Sequence[Example]) ->
     async with chat:
         explainer = Explainer(chat, concurrency)
         await explainer.check()
-        return await asyncio.gather(*(explainer.explain(example.text) for example in examples))
+        asked = [asyncio.create_task(explainer.explain(example.text)) for example in examples]
+        for count, answered in enumerate(asyncio.as_completed(asked), 1):
+            await answered
+            if count % _LOG_EVERY == 0:
+                log.info("Answered: %d of %d", count, len(asked))
+        return [task.result() for task in asked]
