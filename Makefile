@@ -53,5 +53,5 @@ $(BIN)/uv:
 	touch $@
 
 .venv/extras: pyproject.toml requirements.txt | $(BIN)/uv
-	$(INSTALL) '.[parquet,train,dev]'
+	$(INSTALL) '.[classical,parquet,train,dev]'
 	touch $@ .venv/base

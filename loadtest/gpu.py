@@ -49,7 +49,7 @@ def run(texts: Sequence[str], count: int, processes: int, device: str) -> Iterat
             yield f"| {name}: {error} | | | | |"
     yield "\n| Worker | Gate | Processes | Posts/s | × tuned | CPU µs a post |\n|---|---|--:|--:|--:|--:|"
     ways = [(name, False) for name in _PEERS] + [(name, gate) for name in workers for gate in (False, True)]
-    trials = [_Trial(*way, width) for width in sorted({1, processes}) for way in ways]
+    trials = [_Trial(name, gate, width) for width in sorted({1, processes}) for name, gate in ways]
     tuned = 1.0
     for trial, (rate, cpu_s) in zip(trials, _time(trials, device, texts, count), strict=True):
         tuned = rate if trial.worker == _TUNED else tuned

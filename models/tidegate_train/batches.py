@@ -3,21 +3,21 @@
 import heapq
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
 import torch
-from tokenizers import Tokenizer
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from tidegate.events import LABELS, TARGETS
 from tidegate_train.alter import misspell, reverse, swap_group
 from tidegate_train.corpora import ORDINARY
 from tidegate_train.corpora.example import Example, Votes
 from tidegate_train.dataset import Dataset, Row
-from tidegate_train.recipe import Recipe
+from tidegate_train.recipe import Transformer
 
 UNKNOWN = -1
 _PADDED_SHARE = 0.15
@@ -38,7 +38,7 @@ class Batch(NamedTuple):
     """Not a number where the teacher has no say."""
 
 
-def plan_epoch(dataset: Dataset, recipe: Recipe, epoch: int) -> list[list[Row]]:
+def plan_epoch(dataset: Dataset, recipe: Transformer, epoch: int) -> list[list[Row]]:
     chance = random.Random(f"{recipe.seed} {epoch}")
     rows: list[Row] = []
     for name, corpus in dataset.train.items():
@@ -86,9 +86,9 @@ def _reversals(dataset: Dataset, count: int, chance: random.Random) -> list[Row]
     return pairs
 
 
-def augment(rows: Sequence[Row], dataset: Dataset, recipe: Recipe, chance: random.Random) -> list[Row]:
+def augment(rows: Sequence[Row], dataset: Dataset, recipe: Transformer, chance: random.Random) -> list[Row]:
     harmless = [row for name in ORDINARY for row in dataset.train.get(name, [])]
-    stop, *marks = dataset.tokenizer.encode('. ? "', add_special_tokens=False).ids
+    stop, *marks = dataset.marks
     room = recipe.window_tokens - 2
     augmented = []
     for row in rows:
@@ -150,31 +150,31 @@ def _surround(row: Row, harmless: Sequence[Row], stop: int, room: int, chance: r
     return replace(row, ids=before + row.ids + after, rationale=marks)
 
 
-def collate(rows: Sequence[Row], tokenizer: Tokenizer, window_tokens: int) -> Batch:
-    room = window_tokens - 2
-    ids = [torch.tensor(window) for window in windows(rows, tokenizer, window_tokens)]
-    marks = [torch.tensor([UNKNOWN, *(row.rationale or [UNKNOWN] * len(row.ids))[:room], UNKNOWN]) for row in rows]
+def collate(rows: Sequence[Row], dataset: Dataset, window_tokens: int) -> Batch:
+    windows, room = dataset.windows(rows, window_tokens), window_tokens - 2
+    lengths = torch.tensor([len(window) for window in windows])
+    mask = torch.arange(int(lengths.max())) < lengths[:, None]
+    marks = ([UNKNOWN, *(row.rationale or [UNKNOWN] * len(row.ids))[:room], UNKNOWN] for row in rows)
     targets = [
         [UNKNOWN if row.example.targets is None else target in row.example.targets for target in TARGETS]
         for row in rows
     ]
     return Batch(
-        pad_sequence(ids, batch_first=True),
-        pad_sequence([torch.ones(len(row), dtype=torch.bool) for row in ids], batch_first=True),
+        _padded(windows, mask, 0),
+        mask,
         torch.tensor([row.example.votes for row in rows], dtype=torch.float32),
         torch.tensor(targets, dtype=torch.float32),
-        pad_sequence(marks, batch_first=True, padding_value=UNKNOWN).float(),
+        _padded(marks, mask, UNKNOWN).float(),
         torch.tensor([row.taught or _UNTAUGHT for row in rows]),
     )
 
 
-def sample_batches(dataset: Dataset, recipe: Recipe) -> list[tuple[Tensor, Tensor]]:
+def _padded(rows: Iterable[list[int]], mask: Tensor, filler: int) -> Tensor:
+    values = torch.from_numpy(np.fromiter(chain.from_iterable(rows), np.int64))
+    return torch.full(mask.shape, filler).masked_scatter(mask, values)
+
+
+def sample_batches(dataset: Dataset, recipe: Transformer) -> list[tuple[Tensor, Tensor]]:
     """Ids and masks of a few training batches, to measure activations on."""
     plan = plan_epoch(dataset, recipe, 0)[: _SAMPLE_ROWS // recipe.batch_size + 1]
-    return [collate(rows, dataset.tokenizer, recipe.window_tokens)[:2] for rows in plan]
-
-
-def windows(rows: Sequence[Row], tokenizer: Tokenizer, window_tokens: int) -> list[list[int]]:
-    """Each row's first window."""
-    first, last = tokenizer.encode("").ids
-    return [[first, *row.ids[: window_tokens - 2], last] for row in rows]
+    return [collate(rows, dataset, recipe.window_tokens)[:2] for rows in plan]

@@ -1,6 +1,8 @@
 """Corpora as token rows, read exactly as the worker will read posts, with held-out texts removed."""
 
 import logging
+import random
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,13 +11,15 @@ from tokenizers import Tokenizer
 
 from tidegate.errors import TidegateError
 from tidegate.scoring.bundle import LEXICON, TOKENIZER, Bundle
+from tidegate.scoring.text.cleaning import Cleaner
 from tidegate.scoring.text.lexicon import Lexicon
 from tidegate.scoring.text.normalise import Normaliser
 from tidegate_train import corpora
+from tidegate_train.corpora import ORDINARY, ORIGINS, OWN
 from tidegate_train.corpora.example import Example
-from tidegate_train.own import OWN
-from tidegate_train.recipe import Recipe
-from tidegate_train.vocabulary import build_lexicon, build_tokenizer
+from tidegate_train.recipe import Recipe, Sentence, Transformer
+from tidegate_train.rewrites import build_rewrites
+from tidegate_train.vocabulary import build_lexicon, build_tokenizer, word_tokenizer
 
 log = logging.getLogger(__name__)
 
@@ -33,37 +37,46 @@ class Row:
 @dataclass(frozen=True)
 class Dataset:
     tokenizer: Tokenizer
-    normaliser: Normaliser
+    normaliser: Cleaner
     train: dict[str, list[Row]]
     validation: dict[str, list[Row]]
     variants: Sequence[Row] = ()
     """For all epochs together."""
+
+    def windows(self, rows: Sequence[Row], window_tokens: int) -> list[list[int]]:
+        """Each row's first window."""
+        first, last = self.tokenizer.encode("").ids
+        return [[first, *row.ids[: window_tokens - 2], last] for row in rows]
+
+    @property
+    def marks(self) -> list[int]:
+        """The tokens of a full stop, a question mark and a quote."""
+        return _marks(self.tokenizer)
+
+
+def pooled(by_corpus: dict[str, list[Row]]) -> list[Row]:
+    return [row for rows in by_corpus.values() for row in rows]
 
 
 def prepare(recipe: Recipe, data: Path, own: Sequence[Example] = ()) -> Dataset:
     examples = {name: list(own) if name == OWN else corpora.load(name, data) for name in recipe.corpora}
     for name in recipe.corpora.keys() - {OWN}:
         for path in corpora.altered_files(name, data):
-            log.warning("%s differs from the file the shipped model had (%s)", path, corpora.ORIGINS[name].address)
-    # A user's posts are too few to show which words there are.
-    base = (recipe.base() or Bundle.open()).folder if own else None
-    tokenizer = (
-        Tokenizer.from_file(str(base / TOKENIZER)) if base and recipe.adapts else build_tokenizer(recipe.encoder)
-    )
-    texts = (example.text for corpus in examples.values() for example in corpus if example.split == "train")
-    lexicon = Lexicon.loads((base / LEXICON).read_text("utf-8")) if base else build_lexicon(texts, tokenizer)
-    normaliser = Normaliser(lexicon)
+            log.warning("%s differs from the file the shipped model had (%s)", path, ORIGINS[name].address)
+    texts = [example.text for corpus in examples.values() for example in corpus if example.split == "train"]
+    tokenizer, normaliser = _reading(recipe, texts)
 
     def rows(name: str, train: bool) -> list[Row]:
         chosen = [example for example in examples[name] if (example.split == "train") == train]
+        chosen = _undersampled(chosen, recipe.seed) if train and recipe.undersample else chosen
         return _encode(name, chosen, normaliser, tokenizer)
 
     # Corpora overlap, so every other corpus in the folder guards its held-out texts too.
-    for name in () if own else corpora.READERS:
-        if name not in examples and not corpora.ORIGINS[name].shipped and corpora.is_present(name, data):
+    for name in () if own else corpora.READERS.keys() - examples.keys():
+        if not (ORIGINS[name].shipped or ORIGINS[name].study_only) and corpora.is_present(name, data):
             examples[name] = corpora.load(name, data)
     held_out = {name: rows(name, train=False) for name in examples}
-    punctuation = set(tokenizer.encode('. ? "').ids)
+    punctuation = set(_marks(tokenizer))
     seen = {_words(row, punctuation) for corpus in held_out.values() for row in corpus}
     train = {
         name: [row for row in rows(name, train=True) if _words(row, punctuation) not in seen] for name in recipe.corpora
@@ -72,6 +85,33 @@ def prepare(recipe: Recipe, data: Path, own: Sequence[Example] = ()) -> Dataset:
         raise TidegateError(f"No training rows are left in {', '.join(empty)}.")
     validation = {name: [row for row in held_out[name] if row.example.split == "validation"] for name in train}
     return Dataset(tokenizer, normaliser, train, validation)
+
+
+def _reading(recipe: Recipe, texts: list[str]) -> tuple[Tokenizer, Cleaner]:
+    base, tokenizer = recipe.base(), None
+    if base:
+        tokenizer = Tokenizer.from_file(str(base.folder / TOKENIZER))
+    elif isinstance(recipe, Transformer | Sentence):
+        tokenizer = build_tokenizer(recipe.encoder, "case" in recipe.cleaning)
+    # Only everyday posts show which words there are.
+    if tokenizer and not base and recipe.corpora.keys() & ORDINARY:
+        lexicon = build_lexicon(texts, tokenizer)
+    else:
+        lexicon = Lexicon.loads(((base or Bundle.open()).folder / LEXICON).read_text("utf-8"))
+    normaliser = Cleaner(lexicon, recipe.cleaning, build_rewrites(lexicon, recipe.cleaning))
+    return tokenizer or word_tokenizer(map(normaliser, texts), lexicon), normaliser
+
+
+def _undersampled(examples: list[Example], seed: int) -> list[Example]:
+    by_class, chance = defaultdict(list), random.Random(seed)
+    for example in dict.fromkeys(examples):
+        by_class[example.gold].append(example)
+    size = min(map(len, by_class.values()), default=0)
+    return [example for posts in by_class.values() for example in chance.sample(posts, size)]
+
+
+def _marks(tokenizer: Tokenizer) -> list[int]:
+    return [tokenizer.encode(f"a{mark}", add_special_tokens=False).ids[-1] for mark in '.?"']
 
 
 def _words(row: Row, punctuation: set[int]) -> tuple[int, ...]:

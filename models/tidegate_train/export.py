@@ -3,6 +3,7 @@
 import logging
 import random
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,44 +12,53 @@ from torch import Tensor
 
 from tidegate.events import LABELS, TARGETS
 from tidegate.scoring.batcher import Logits
-from tidegate.scoring.bundle import GATE, LEXICON, TOKENIZER, Bundle, Manifest, Thresholds
-from tidegate_train import gate, thresholds
-from tidegate_train.batches import augment, collate, sample_batches, windows
-from tidegate_train.corpora import ORIGINS
-from tidegate_train.dataset import Dataset, Row
+from tidegate.scoring.bundle import GATE, Bundle
+from tidegate.scoring.devices import open_runtime
+from tidegate_train import gate, thresholds, traced
+from tidegate_train.batches import augment, collate, sample_batches
+from tidegate_train.corpora import OWN
+from tidegate_train.dataset import Dataset, Row, pooled
 from tidegate_train.fit import vote_loss
 from tidegate_train.graphs import write_graphs
 from tidegate_train.logits import window_logits
 from tidegate_train.network import Network
-from tidegate_train.output import checksums
-from tidegate_train.own import OWN
 from tidegate_train.quantise import quantise
-from tidegate_train.recipe import Recipe
+from tidegate_train.recipe import Transformer
+from tidegate_train.sealing import seal
 from tidegate_train.variants import neighbours_of, undenied, vary
 
 log = logging.getLogger(__name__)
 
-_UNSET = Thresholds(alert=0.5)
 _CALIBRATION_ROWS = 2_000
 _GATE_VARIANTS = 14_000
 _GATE_LEAST_ROWS = 20_000
 
 
-def export(recipe: Recipe, network: Network, dataset: Dataset, folder: Path) -> Bundle:
+class _Whole(traced.Served):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def logits(self, ids: Tensor, mask: Tensor) -> Tensor:
+        return torch.cat(self.network(ids, mask)[:3], 1)
+
+
+def export(recipe: Transformer, network: Network, dataset: Dataset, folder: Path) -> Bundle:
     """Fits only on training and validation rows. `folder` must be empty."""
-    log.info("Quantising %s", recipe.name)
-    linears = quantise(network, sample_batches(dataset, recipe))
-    dataset.tokenizer.save(str(folder / TOKENIZER), pretty=False)
-    (folder / LEXICON).write_text(dataset.normaliser.lexicon.dumps(), "utf-8", newline="\n")
-    write_graphs(network, linears, folder)
-    _calibrate(recipe, network, dataset, _seal(recipe, folder, _UNSET))
-    write_graphs(network, linears, folder)
-    bundle = _seal(recipe, folder, _UNSET)
+    log.info("Exporting %s", recipe.name)
+    if network.whole:
+        write = partial(traced.write, _Whole(network), dataset.tokenizer, recipe.window_tokens, folder)
+    else:
+        write = partial(write_graphs, network, quantise(network, sample_batches(dataset, recipe)), folder)
+    write()
+    _calibrate(recipe, network, dataset, seal(recipe, dataset, folder))
+    write()
+    bundle = seal(recipe, dataset, folder)
 
     log.info("Choosing thresholds")
-    validation = [row for rows in dataset.validation.values() for row in rows]
-    held_out = windows(validation, dataset.tokenizer, recipe.window_tokens)
-    logits = window_logits(bundle, held_out)
+    validation = pooled(dataset.validation)
+    held_out = dataset.windows(validation, recipe.window_tokens)
+    logits = window_logits(open_runtime(bundle, "cpu"), held_out)
     _log_agreement(recipe, network, dataset, validation, logits)
     chosen = thresholds.choose(recipe, validation, logits)
     base = recipe.base()
@@ -62,7 +72,7 @@ def export(recipe: Recipe, network: Network, dataset: Dataset, folder: Path) -> 
         log.info("Training the gate")
         rows = _gate_rows(recipe, network, dataset)
         taught = post_logits(bundle, rows, dataset)[:, : len(LABELS)]
-        seen = windows(rows, dataset.tokenizer, recipe.window_tokens)
+        seen = dataset.windows(rows, recipe.window_tokens)
         gate.train(
             network.words.weight,
             seen,
@@ -74,13 +84,13 @@ def export(recipe: Recipe, network: Network, dataset: Dataset, folder: Path) -> 
         bar = thresholds.choose_gate(recipe.gate_pass_rate, folder / GATE, validation, held_out, logits)
         chosen = chosen.model_copy(update={"gate": min(bar, old_gate or 1)})
     log.info("Thresholds: %s", chosen)
-    return _seal(recipe, folder, chosen)
+    return seal(recipe, dataset, folder, chosen)
 
 
-def _gate_rows(recipe: Recipe, network: Network, dataset: Dataset) -> list[Row]:
+def _gate_rows(recipe: Transformer, network: Network, dataset: Dataset) -> list[Row]:
     """Each corpus gets about as many variants, since the gate must keep the hate of the small ones too."""
     chance, neighbours = random.Random(recipe.seed), neighbours_of(network.words.weight)
-    rows = augment([row for corpus in dataset.train.values() for row in corpus], dataset, recipe, chance)
+    rows = augment(pooled(dataset.train), dataset, recipe, chance)
     for corpus in dataset.train.values():
         rows += undenied(corpus, dataset) if recipe.adapts else []
         rows += vary(corpus, min(3 * len(corpus), _GATE_VARIANTS), neighbours, chance)
@@ -88,12 +98,13 @@ def _gate_rows(recipe: Recipe, network: Network, dataset: Dataset) -> list[Row]:
 
 
 def post_logits(bundle: Bundle, rows: Sequence[Row], dataset: Dataset) -> Tensor:
-    """The classes, then the targets, of each row's first window."""
-    logits = window_logits(bundle, windows(rows, dataset.tokenizer, bundle.manifest.window_tokens))
+    """The classes, then the targets, of each row's first window. On the GPU where that can run the bundle."""
+    runtime = open_runtime(bundle, "auto" if torch.cuda.is_available() else "cpu", "torch")
+    logits = window_logits(runtime, dataset.windows(rows, bundle.manifest.window_tokens))
     return torch.from_numpy(np.array([row[: len(LABELS) + len(TARGETS)] for row in logits]))
 
 
-def _calibrate(recipe: Recipe, network: Network, dataset: Dataset, bundle: Bundle) -> None:
+def _calibrate(recipe: Transformer, network: Network, dataset: Dataset, bundle: Bundle) -> None:
     """Fits a temperature on validation posts, and folds it into the class head."""
     served = [name for name, use in recipe.corpora.items() if not use.own_head] or recipe.corpora
     served = [OWN] if OWN in served else served
@@ -105,38 +116,20 @@ def _calibrate(recipe: Recipe, network: Network, dataset: Dataset, bundle: Bundl
     scales = torch.linspace(0.5, 2, 151).tolist()
     scale = min(scales, key=lambda scale: float(vote_loss(logits * scale, votes).mean()))
     log.info("Calibration multiplies the class logits by %.2f", scale)
-    network.post_head.weight.data[: len(LABELS)] *= scale
-    network.post_head.bias.data[: len(LABELS)] *= scale
+    for parameter in (network.head.output if network.head else network.post_head).parameters():
+        parameter.data[: len(LABELS)] *= scale
 
 
 @torch.no_grad()
-def _log_agreement(recipe: Recipe, network: Network, dataset: Dataset, rows: list[Row], served: list[Logits]) -> None:
+def _log_agreement(
+    recipe: Transformer, network: Network, dataset: Dataset, rows: list[Row], served: list[Logits]
+) -> None:
     """The bundle's own fp32 graph shares its rounded weights, so only this shows all that int8 costs."""
     sample = sorted(range(0, len(rows), len(rows) // _CALIBRATION_ROWS + 1), key=lambda at: len(rows[at].ids))
     same = 0
     for start in range(0, len(sample), recipe.batch_size):
         chosen = sample[start : start + recipe.batch_size]
-        ids, mask, *_ = collate([rows[at] for at in chosen], dataset.tokenizer, recipe.window_tokens)
+        ids, mask, *_ = collate([rows[at] for at in chosen], dataset, recipe.window_tokens)
         labels = network(ids, mask).classes.argmax(-1).tolist()
         same += sum(label == served[at][: len(LABELS)].argmax() for at, label in zip(chosen, labels, strict=True))
-    log.info("int8 gives the unquantised network's label on %d of %d validation posts", same, len(sample))
-
-
-def _seal(recipe: Recipe, folder: Path, chosen: Thresholds) -> Bundle:
-    base = recipe.base()
-    manifest = Manifest(
-        name=recipe.name,
-        window_tokens=recipe.window_tokens,
-        thresholds=chosen,
-        checksums=checksums(folder),
-        recipe=recipe.model_dump(),
-        explains=base.manifest.explains if base else OWN not in recipe.corpora,
-        corpora=(base.manifest.corpora if base else {}) | {name: _credit(name) for name in recipe.corpora},
-    )
-    return Bundle.write(folder, manifest)
-
-
-def _credit(corpus: str) -> dict[str, object]:
-    if corpus == OWN:
-        return {"makers": "Whoever trained this bundle", "licence": "Theirs"}
-    return ORIGINS[corpus].model_dump(exclude_defaults=True)
+    log.info("The bundle gives the trained network's label on %d of %d validation posts", same, len(sample))

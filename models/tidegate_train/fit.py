@@ -1,6 +1,7 @@
 """The training loop. It saves as it goes, and a killed run resumes where it was."""
 
 import logging
+import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,12 +14,11 @@ from tidegate.events import LABELS, TARGETS
 from tidegate_train.batches import UNKNOWN, Batch, collate, plan_epoch
 from tidegate_train.dataset import Dataset, Row
 from tidegate_train.network import Network
-from tidegate_train.recipe import Recipe
+from tidegate_train.recipe import Transformer
 
 log = logging.getLogger(__name__)
 
 _SAVE_EVERY_S = 60
-_WARM_UP_SHARE = 0.06
 _TEMPERATURE = 2
 # The classes in each set of `Votes`.
 _VOTE_SETS = torch.tensor([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [0, 1, 1]]).log()
@@ -27,11 +27,11 @@ _VOTE_SETS = torch.tensor([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [0, 1, 1]
 class Learner(nn.Module):
     """The network with the parts that only training has."""
 
-    def __init__(self, recipe: Recipe, network: Network) -> None:
+    def __init__(self, recipe: Transformer, network: Network) -> None:
         super().__init__()
         self.recipe = recipe
         self.network = network
-        self.own_heads = nn.Linear(self.network.words.embedding_dim, len(recipe.corpora) * len(LABELS))
+        self.own_heads = nn.Linear(network.post_head.in_features, len(recipe.corpora) * len(LABELS))
         nn.init.zeros_(self.own_heads.weight)
         nn.init.zeros_(self.own_heads.bias)
 
@@ -43,6 +43,9 @@ class Learner(nn.Module):
         own = corrections[range(len(rows)), [names.index(row.corpus) for row in rows]]
         own = own * torch.tensor([[use.own_head] for use in uses], device=device)
         classes, targets = vote_loss(logits.classes + own, batch.votes), batch.targets
+        if smoothing := self.recipe.label_smoothing:
+            even = -(logits.classes + own).log_softmax(-1).mean(-1) * batch.votes.sum(-1)
+            classes = (1 - smoothing) * classes + smoothing * even
         if self.recipe.teacher or self.recipe.adapts:
             taught_classes, taught_targets = batch.taught.split([len(LABELS), len(TARGETS)], -1)
             unlabelled = batch.votes.sum(-1) == 0
@@ -56,13 +59,13 @@ class Learner(nn.Module):
 
     def optimiser(self) -> torch.optim.Optimizer:
         network, rate, decay = self.network, self.recipe.learning_rate, self.recipe.layer_decay
-        tiers = [
-            [network.positions, *network.norm.parameters()],
-            *(layer.parameters() for layer in network.layers),
-        ]
+        heads = nn.ModuleList(filter(None, [network.token_head, network.post_head, self.own_heads, network.head]))
+        placed = {*heads.parameters(), *network.layers.parameters(), network.words.weight}
+        rest = [parameter for parameter in network.parameters() if parameter not in placed]
+        tiers = [rest, *(layer.parameters() for layer in network.layers)]
         groups = [{"params": tier, "lr": rate * decay**depth} for depth, tier in enumerate(reversed(tiers))]
-        heads = nn.ModuleList([network.token_head, network.post_head, self.own_heads])
-        return torch.optim.AdamW([*groups, {"params": heads.parameters(), "lr": 4 * rate}], fused=True)
+        groups.append({"params": heads.parameters(), "lr": 4 * rate})
+        return torch.optim.AdamW(groups, weight_decay=self.recipe.weight_decay, fused=True)
 
     def word_optimiser(self) -> torch.optim.Optimizer | None:
         """It steps only the words of the batch: stepping them all would cost more than the rest of the network."""
@@ -90,16 +93,23 @@ def _masked_bce(logits: Tensor, truth: Tensor) -> Tensor:
     return (losses * known).sum() / known.sum().clamp(min=1)
 
 
-def fit(recipe: Recipe, network: Network, dataset: Dataset, checkpoint: Path) -> Network:
+def best_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def _pace(recipe: Transformer, step: int, steps: int) -> float:
+    warm_up = recipe.warm_up_share * steps
+    left = min(1, (steps - step) / (steps - warm_up))
+    return min((step + 1) / warm_up, left if recipe.schedule == "linear" else (1 - math.cos(math.pi * left)) / 2)
+
+
+def fit(recipe: Transformer, network: Network, dataset: Dataset, checkpoint: Path) -> Network:
     """Uses CUDA when there is one. Returns the network on the CPU, ready to export."""
-    device = "cuda" if torch.cuda.is_available() else "cpu"
+    device = best_device()
     learner = Learner(recipe, network).to(device).train()
     optimiser = learner.optimiser()
     plan = [rows for epoch in range(recipe.epochs) for rows in plan_epoch(dataset, recipe, epoch)]
-    warm_up = _WARM_UP_SHARE * len(plan)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: min((step + 1) / warm_up, (len(plan) - step) / (len(plan) - warm_up))
-    )
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _pace(recipe, step, len(plan)))
     saved = {"learner": learner, "optimiser": optimiser, "schedule": schedule}
     words = learner.word_optimiser()
     if words:
@@ -112,7 +122,7 @@ def fit(recipe: Recipe, network: Network, dataset: Dataset, checkpoint: Path) ->
     since, losses = time.monotonic(), []
     for step in range(schedule.last_epoch, len(plan)):
         torch.manual_seed(recipe.seed + step)
-        batch = collate(plan[step], dataset.tokenizer, recipe.window_tokens)
+        batch = collate(plan[step], dataset, recipe.window_tokens)
         loss = learner.loss(plan[step], Batch(*(part.to(device) for part in batch)))
         loss.backward()
         if words:

@@ -6,28 +6,23 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import onnx
 import torch
 from torch import Tensor, nn
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from tidegate.errors import TidegateError
-from tidegate.events import LABELS, TARGETS
-from tidegate.scoring.bundle import DEFAULT, LEXICON, TOKENIZER, WEIGHTS, Bundle, Manifest, Thresholds, graph_file
-from tidegate.scoring.devices import open_runtime
+from tidegate.events import LABELS
+from tidegate.scoring.bundle import DEFAULT, LEXICON, TOKENIZER, Bundle, Manifest, Thresholds
+from tidegate_train import traced
 from tidegate_train.output import checksums
+from tidegate_train.vocabulary import pretrained_tokenizer
 
 log = logging.getLogger(__name__)
 
 _MAX_TOKENS = 512
-_LEAST = 1e-9
-_CHECKED = ("A short one.", "Here is a rather longer post, so that the other must be padded to stand beside it.")
 
 
-class _Classifier(nn.Module):
-    """Takes and gives what a bundle's graph does."""
-
+class _Classifier(traced.Served):
     def __init__(self, model: Any, mapping: str) -> None:
         super().__init__()
         self.model = model
@@ -38,16 +33,15 @@ class _Classifier(nn.Module):
             torch.tensor([[meanings.get(name) == label for label in LABELS] for name in names]).float()
         )
 
-    def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        mask = torch.arange(ids.shape[1]) < lengths[:, None]
-        logits = self.model(input_ids=ids.long(), attention_mask=mask.long()).logits
+    def logits(self, ids: Tensor, mask: Tensor) -> Tensor:
+        logits = self.model(input_ids=ids, attention_mask=mask.long()).logits
         if self._independent:
             _, rude, hate = (logits.sigmoid()[..., None] * self.member).amax(1).unbind(-1)
             harm = rude.maximum(hate)
             scores = torch.stack([1 - harm, harm - hate, hate], -1)
         else:
             scores = logits.softmax(-1) @ self.member
-        return torch.cat([scores.clamp(min=_LEAST).log(), torch.zeros(ids.shape[0], len(TARGETS) + ids.shape[1])], 1)
+        return self.unexplained(scores, ids)
 
 
 def export(source: str, mapping: str, folder: Path) -> None:
@@ -61,45 +55,21 @@ def export(source: str, mapping: str, folder: Path) -> None:
         raise TidegateError(f"{source} cannot be loaded: {str(error).splitlines()[0]}") from None
     if loading["missing_keys"]:
         raise TidegateError(f"{source} is not a trained sequence classifier: it lacks {min(loading['missing_keys'])}.")
-    if len(tokenizer("").input_ids) != 2:
-        raise TidegateError(f"{source} does not put one special token on each side of a text, as bundles do.")
-    classifier, sample = (
-        _Classifier(model, mapping).eval(),
-        tokenizer(list(_CHECKED), padding=True, return_tensors="pt"),
-    )
-    given = sample.input_ids.int(), sample.attention_mask.sum(1).int()
-    any_size = torch.export.Dim.DYNAMIC
-    program = torch.onnx.export(
-        classifier,
-        given,
-        input_names=["ids", "lengths"],
-        output_names=["logits"],
-        dynamic_shapes=({0: any_size, 1: any_size}, {0: any_size}),
-        verbose=False,
-    )
-    assert program
-    onnx.save(program.model_proto, folder / graph_file("fp32"), save_as_external_data=True, location=WEIGHTS)
-    (folder / WEIGHTS).touch()
-    tokenizer.backend_tokenizer.no_padding()
-    tokenizer.backend_tokenizer.no_truncation()
-    tokenizer.backend_tokenizer.save(str(folder / TOKENIZER))
+    own_tokenizer = pretrained_tokenizer(source)
+    window = min(_MAX_TOKENS, tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", _MAX_TOKENS))
+    traced.write(_Classifier(model, mapping), own_tokenizer, window, folder)
+    own_tokenizer.save(str(folder / TOKENIZER))
     shutil.copyfile(DEFAULT / LEXICON, folder / LEXICON)
     manifest = Manifest(
         name=re.sub(r"[^\w.-]", "-", Path(source).name),
         normaliser_version=0,
         explains=False,
-        window_tokens=min(
-            _MAX_TOKENS, tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", _MAX_TOKENS)
-        ),
+        window_tokens=window,
         thresholds=Thresholds(alert=0.5),
         checksums=checksums(folder),
         recipe={"encoder": Path(source).name if Path(source).exists() else source, "labels": mapping},
     )
-    served = open_runtime(Bundle.write(folder, manifest), "cpu")(*(part.numpy() for part in given))
-    with torch.no_grad():
-        gap = np.abs(np.exp(served) - classifier(*given).exp().numpy()).max()
-    if gap > 1e-3:
-        raise TidegateError(f"The exported graph does not give the scores of {source}: they differ by {gap:.3f}.")
+    Bundle.write(folder, manifest)
     log.info("Its alert threshold is 0.5. Choose your own with `tidegate calibrate`.")
 
 

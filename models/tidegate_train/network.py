@@ -1,4 +1,4 @@
-"""The network: a BERT-shaped encoder with heads for class, target group and token rationale."""
+"""The network: an encoder with heads for class, target group and token rationale."""
 
 from typing import Any, NamedTuple
 
@@ -9,15 +9,19 @@ from transformers import AutoModel, PreTrainedModel
 
 from tidegate.errors import TidegateError
 from tidegate.events import LABELS, TARGETS
+from tidegate_train.heads import HEADS
 
 _DROPOUT = 0.1
 # Where each family keeps its layers, and in a layer: query, key, value, then the rest of `Layer`'s parts.
+_BERT = (
+    "encoder.layer",
+    "attention.self.query attention.self.key attention.self.value attention.output.dense "
+    "attention.output.LayerNorm intermediate.dense output.dense output.LayerNorm",
+)
 _FAMILIES = {
-    "bert": (
-        "encoder.layer",
-        "attention.self.query attention.self.key attention.self.value attention.output.dense "
-        "attention.output.LayerNorm intermediate.dense output.dense output.LayerNorm",
-    ),
+    "bert": _BERT,
+    "roberta": _BERT,
+    "xlm-roberta": _BERT,
     "distilbert": (
         "transformer.layer",
         "attention.q_lin attention.k_lin attention.v_lin attention.out_lin "
@@ -61,55 +65,87 @@ class Layer(nn.Module):
 
 
 class Network(nn.Module):
-    """Pooling starts as a mean and learns which tokens to weigh."""
+    """Pooling starts as a mean and learns which tokens to weigh.
 
-    def __init__(self, encoder: str | PreTrainedModel, layers: list[int] | None, window_tokens: int) -> None:
+    An encoder of BERT's shape is taken apart into `Layer`s, which can be pruned and quantised. Any other is kept whole.
+    """
+
+    def __init__(
+        self, encoder: str | PreTrainedModel, layers: list[int] | None, window_tokens: int, head: str = "pooled"
+    ) -> None:
         super().__init__()
-        source: Any = AutoModel.from_pretrained(encoder, dtype=torch.float32) if isinstance(encoder, str) else encoder
-        if source.config.model_type not in _FAMILIES:
-            raise TidegateError(f"{encoder} is a {source.config.model_type}; use one of: {', '.join(_FAMILIES)}.")
+        source: Any = _load(encoder) if isinstance(encoder, str) else encoder
+        config = source.config
+        self.words: nn.Embedding = source.get_input_embeddings()
+        plain = getattr(config, "hidden_act", getattr(config, "activation", "")) == "gelu"
+        self.whole = None if plain and config.model_type in _FAMILIES else source
+        if self.whole:
+            self.layers = max((part for part in source.modules() if isinstance(part, nn.ModuleList)), key=len)
+        else:
+            self._take_apart(source, layers, window_tokens)
+        self.token_head = nn.Linear(config.hidden_size, 2)  # pooling weight, rationale
+        self.post_head = nn.Linear(config.hidden_size, len(LABELS) + len(TARGETS))
+        nn.init.zeros_(self.token_head.weight)
+        depth = config.num_hidden_layers if self.whole else len(self.layers)
+        self.head = HEADS[head](config.hidden_size, depth) if head in HEADS else None
+
+    def _take_apart(self, source: Any, layers: list[int] | None, window_tokens: int) -> None:
         stack_name, part_names = _FAMILIES[source.config.model_type]
         stack, embeddings = source.get_submodule(stack_name), source.embeddings
-        positions = embeddings.position_embeddings.weight.data[:window_tokens].clone()
+        if layers is not None and not (layers and set(layers) <= set(range(len(stack)))):
+            raise TidegateError(f"The encoder's layers are 0 to {len(stack) - 1}, so it cannot keep {layers}.")
+        # RoBERTa counts positions from after its padding token.
+        padding = embeddings.position_embeddings.padding_idx
+        positions = embeddings.position_embeddings.weight.data[0 if padding is None else padding + 1 :]
+        if len(positions) < window_tokens:
+            raise TidegateError(f"The encoder reads {len(positions)} tokens at most. Lower window_tokens.")
+        self.positions = nn.Parameter(positions[:window_tokens].clone())
         if hasattr(embeddings, "token_type_embeddings"):
-            positions += embeddings.token_type_embeddings.weight.data[0]
-        self.words: nn.Embedding = embeddings.word_embeddings
-        self.positions = nn.Parameter(positions)
+            self.positions.data += embeddings.token_type_embeddings.weight.data[0]
         self.norm: nn.LayerNorm = embeddings.LayerNorm
         self.layers = nn.ModuleList(
-            Layer(
-                [stack[at].get_submodule(name) for name in part_names.split()],
-                source.config.num_attention_heads,
-            )
-            for at in (range(len(stack)) if layers is None else layers)
+            Layer([stack[at].get_submodule(name) for name in part_names.split()], source.config.num_attention_heads)
+            for at in layers or range(len(stack))
         )
-        width = source.config.hidden_size
-        self.token_head = nn.Linear(width, 2)  # pooling weight, rationale
-        self.post_head = nn.Linear(width, len(LABELS) + len(TARGETS))
-        nn.init.zeros_(self.token_head.weight)
 
     @property
     def blocks(self) -> list[Layer]:
         return [layer for layer in self.layers if isinstance(layer, Layer)]
 
-    def encode(self, ids: Tensor, mask: Tensor) -> Tensor:
-        states: Tensor = self.norm(self.words(ids) + self.positions[: ids.shape[1]])
-        states = functional.dropout(states, _DROPOUT, self.training)
+    def encode(self, ids: Tensor, mask: Tensor) -> list[Tensor]:
+        """Each layer's output."""
+        if self.whole:
+            found = self.whole(input_ids=ids.long(), attention_mask=mask.long(), output_hidden_states=True)
+            return [*found.hidden_states[1:-1], found.last_hidden_state]
+        states = self.norm(self.words(ids) + self.positions[: ids.shape[1]])
+        outputs = [functional.dropout(states, _DROPOUT, self.training)]
         for layer in self.layers:
-            states = layer(states, mask)
-        return states
+            outputs.append(layer(outputs[-1], mask))
+        return outputs[1:]
 
     def forward(self, ids: Tensor, mask: Tensor) -> Logits:
-        with torch.autocast(ids.device.type, torch.bfloat16, enabled=self.training and _has_bf16(ids.device)):
-            states = self.encode(ids, mask).float()
-        weights, rationale = self.token_head(states).unbind(-1)
-        pooled = (weights.masked_fill(~mask, -1e4).softmax(-1)[..., None] * states).sum(1)
+        with mixed_precision(ids.device, self.training):
+            layers = [states.float() for states in self.encode(ids, mask)]
+        weights, rationale = self.token_head(layers[-1]).unbind(-1)
+        pooled = (weights.masked_fill(~mask, -1e4).softmax(-1)[..., None] * layers[-1]).sum(1)
         classes, targets = self.post_head(pooled).split([len(LABELS), len(TARGETS)], -1)
-        return Logits(classes, targets, rationale, pooled)
+        return Logits(self.head(layers, mask) if self.head else classes, targets, rationale, pooled)
 
 
-def _has_bf16(device: torch.device) -> bool:
-    """Where the hardware has it, it trains three times as fast. Elsewhere it is slower."""
+def _load(encoder: str) -> Any:
+    try:
+        source = AutoModel.from_pretrained(
+            encoder, dtype=torch.float32, attn_implementation="eager", trust_remote_code=False
+        )
+    except (OSError, ValueError) as error:
+        raise TidegateError(f"{encoder} cannot be loaded: {str(error).splitlines()[0]}") from None
+    if source.config.is_encoder_decoder:
+        raise TidegateError(f"{encoder} is not an encoder alone.")
+    return source
+
+
+def mixed_precision(device: torch.device, wanted: bool) -> torch.autocast:
+    """Where the hardware has bf16, it trains three times as fast. Elsewhere it is slower."""
     if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+        return torch.autocast("cuda", torch.bfloat16, wanted and torch.cuda.is_bf16_supported(False))
+    return torch.autocast("cpu", torch.bfloat16, wanted and bool(torch.cpu.get_capabilities().get("avx512_bf16")))

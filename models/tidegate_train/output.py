@@ -10,12 +10,18 @@ from tidegate.errors import TidegateError
 from tidegate.scoring.bundle import FILES, MANIFEST, checksum
 
 
-@contextmanager
-def replacing(output: Path) -> Iterator[Path]:
-    """Gives an empty folder to fill. Refuses an `output` that holds anything but a bundle, since its files will go."""
+def check(output: Path) -> list[Path]:
+    """Its files. Refuses a folder that holds anything but a bundle, since they will go."""
     old = list(output.iterdir()) if output.exists() else []
     if strays := sorted(file.name for file in old if file.name not in FILES):
         raise TidegateError(f"{output} holds {strays[0]}, which is no part of a bundle. Choose another --output.")
+    return old
+
+
+@contextmanager
+def replacing(output: Path) -> Iterator[Path]:
+    """Gives an empty folder to fill."""
+    old = check(output)
     output.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory() as draft:
         yield Path(draft)

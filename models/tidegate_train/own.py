@@ -15,15 +15,16 @@ from tidegate_train.corpora.readers import NOT_HATE
 
 log = logging.getLogger(__name__)
 
-OWN = "own"
 MIN_POSTS_A_CLASS = 10
-_HELD_OUT = 0.15
 # A rare class is repeated until it has this share of the commonest one's rows.
 _LEAST_SHARE = 1 / 3
 
 
-def corpus(labelled: Iterable[tuple[str, str]], seed: int) -> list[Example]:
-    """From texts and their labels. Texts that differ only in case, punctuation, links or disguise are one post."""
+def corpus(labelled: Iterable[tuple[str, str]], seed: int, held_out: float = 0.15) -> list[Example]:
+    """From texts and their labels. Texts that differ only in case, punctuation, links or disguise are one post.
+
+    `held_out` is the share for validation, and as much again is for the test.
+    """
     normalise, copies = Reader(Bundle.open()).normaliser, defaultdict(list)
     for text, label in labelled:
         if words := " ".join(re.findall(r"\w+", normalise(text))):
@@ -42,7 +43,7 @@ def corpus(labelled: Iterable[tuple[str, str]], seed: int) -> list[Example]:
     chance, examples = random.Random(seed), []
     for _, posts in sorted(by_class.items()):
         chance.shuffle(posts)
-        held = round(_HELD_OUT * len(posts))
+        held = round(held_out * len(posts))
         for at, example in enumerate(posts):
             examples.append(replace(example, split="test" if at < held else "validation" if at < 2 * held else "train"))
     return examples + _repeats([example for example in examples if example.split == "train"], chance)

@@ -1,20 +1,38 @@
-"""A recipe: everything that decides a model, apart from the data folder."""
+"""A recipe: everything that decides a model, apart from the data folder. Each method has its own kind."""
 
 import math
-import tomllib
-from pathlib import Path
-from typing import Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError, field_validator, model_validator
 
 from tidegate.errors import TidegateError, describe
 from tidegate.scoring.bundle import Bundle
-from tidegate_train.corpora import ORIGINS
-from tidegate_train.own import OWN
+from tidegate.scoring.text.cleaning import Step
+from tidegate.scoring.text.normalise import STEPS
+from tidegate_train.corpora import ORIGINS, OWN
 
-_SHIPPED = Path(__file__).parent / "recipes"
+Features = Literal["tfidf", "word2vec", "fasttext", "glove"]
+Classifier = Literal["logistic", "bayes", "knn", "lightgbm", "xgboost"]
+
 # A small corpus gets more epochs, to make up this many steps.
 _LEAST_OWN_STEPS = 150
+
+
+class Range(BaseModel, frozen=True, extra="forbid"):
+    """Of whole numbers, if both ends are."""
+
+    low: int | float
+    high: int | float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        if self.low > self.high or (self.log and self.low <= 0):
+            raise ValueError("low must be at most high, and above 0 where log is set")
+        return self
+
+
+Space = dict[str, Range | list[Any]]
 
 
 class CorpusUse(BaseModel, frozen=True, extra="forbid"):
@@ -35,8 +53,62 @@ class CorpusUse(BaseModel, frozen=True, extra="forbid"):
 
 class Recipe(BaseModel, frozen=True, extra="forbid"):
     name: str = Field(pattern=r"^[\w.-]{1,64}$")
+    corpora: dict[str, CorpusUse] = {}
+    """`--corpus` takes their place, unless the recipe adapts a bundle."""
+    undersample: bool = False
+    """Trains on only as many posts of each class as the rarest has."""
+    cleaning: tuple[Step, ...] = Field(STEPS, min_length=1)
+    window_tokens: int = Field(64, ge=16, le=512)
+    false_alarm_rate: float = Field(0.004, gt=0, lt=1)
+    """The share of harmless validation posts that may pass the alert threshold."""
+    length_discount: float = Field(0.35, ge=0)
+    """A post's odds of harm are divided by its number of windows to this power."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    search: Space = {}
+    """What `--search` tries for each key: a list or a range. Default: the method's own."""
+
+    @field_validator("corpora")
+    @classmethod
+    def _trainable(cls, corpora: dict[str, CorpusUse]) -> dict[str, CorpusUse]:
+        allowed = [name for name, origin in ORIGINS.items() if not origin.test_only]
+        if unknown := corpora.keys() - {OWN, *allowed}:
+            raise ValueError(f"cannot train on {', '.join(sorted(unknown))}; choose from {', '.join(allowed)}")
+        return corpora
+
+    def base(self) -> Bundle | None:
+        """The bundle that it adapts."""
+        return None
+
+    def stages(self) -> list[str]:
+        """The recipes that it builds on."""
+        return []
+
+    def space(self) -> Space:
+        raise NotImplementedError
+
+    def on_own(self, rows: int) -> Self:
+        """With a user's corpus of this many training rows in place of the public ones."""
+        return self.model_copy(update={"corpora": {OWN: CorpusUse()}})
+
+    def changed(self, changes: dict[str, Any]) -> Self:
+        """A key inside a table is written with dots, as `parameters.C`."""
+        fields = self.model_dump()
+        try:
+            for path, value in changes.items():
+                *tables, key = path.split(".")
+                table = fields
+                for name in tables:
+                    table = table.setdefault(name, {})
+                table[key] = value
+            return self.model_validate(fields)
+        except (ValidationError, TypeError, AttributeError) as error:
+            raise TidegateError(f"{self.name} cannot take {', '.join(changes)}: {describe(error)}") from None
+
+
+class Transformer(Recipe, frozen=True):
+    method: Literal["transformer"] = "transformer"
     encoder: str = ""
-    """A BERT or DistilBERT model: a Hugging Face id or a folder."""
+    """A Hugging Face id or a folder."""
     adapts: str | None = None
     """In place of an encoder: a bundle to start from, or `default`. It also labels the recipe's own corpora, which
     are rehearsed so that the rest is not forgotten."""
@@ -48,10 +120,15 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     """Prunes each layer to this many attention heads before training."""
     reinitialised_layers: int = Field(0, ge=0)
     """This many of the top layers start from random weights."""
-    window_tokens: int = Field(64, ge=16, le=512)
+    head: Literal["pooled", "linear", "mlp", "bilstm", "cnn"] = "pooled"
+    """What gives the classes."""
     epochs: PositiveInt = 2
     batch_size: PositiveInt = 32
     learning_rate: PositiveFloat = 1.5e-4
+    weight_decay: float = Field(0.01, ge=0)
+    warm_up_share: float = Field(0.06, gt=0, lt=1)
+    schedule: Literal["linear", "cosine"] = "linear"
+    label_smoothing: float = Field(0, ge=0, lt=1)
     layer_decay: float = Field(1.0, gt=0, le=1)
     """Each layer learns at this share of the rate of the one above it."""
     word_learning_rate: PositiveFloat | None = None
@@ -63,7 +140,7 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     start_from: str | None = None
     """A recipe whose trained network this one starts from, in place of `layers` of the encoder."""
     teacher: str | None = None
-    """A recipe with the same tokenizer, whose model labels the training posts."""
+    """A recipe whose model labels the training posts."""
     teacher_share: float = Field(0.5, ge=0, le=1)
     """The weight of the teacher's labels against the corpora's own."""
     rude_above: float | None = Field(None, gt=0, lt=1)
@@ -73,33 +150,30 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     """
     gate_pass_rate: float | None = Field(None, gt=0, lt=1)
     """The share of ordinary validation posts that the gate passes on. None for no gate."""
-    false_alarm_rate: float = Field(0.004, gt=0, lt=1)
-    """The share of each ordinary corpus's validation posts that may pass the alert threshold."""
-    length_discount: float = Field(0.35, ge=0)
-    """A post's odds of harm are divided by its number of windows to this power."""
-    seed: int = 0
-    corpora: dict[str, CorpusUse] = {}
-    """`--corpus` takes their place, unless the recipe adapts a bundle."""
-
-    @field_validator("corpora")
-    @classmethod
-    def _trainable(cls, corpora: dict[str, CorpusUse]) -> dict[str, CorpusUse]:
-        allowed = [name for name, origin in ORIGINS.items() if not origin.test_only]
-        if unknown := corpora.keys() - allowed:
-            raise ValueError(f"cannot train on {', '.join(sorted(unknown))}; choose from {', '.join(allowed)}")
-        return corpora
 
     @model_validator(mode="after")
     def _has_a_start(self) -> Self:
         if bool(self.encoder) == bool(self.adapts):
             raise ValueError("set either encoder or adapts")
+        if self.adapts and self.cleaning != STEPS:
+            raise ValueError("an adapted bundle keeps its own cleaning")
         return self
 
     def base(self) -> Bundle | None:
         return Bundle.open(None if self.adapts == "default" else self.adapts) if self.adapts else None
 
+    def stages(self) -> list[str]:
+        return list(filter(None, (self.start_from, self.teacher)))
+
+    def space(self) -> Space:
+        return {
+            "learning_rate": Range(low=self.learning_rate / 3, high=self.learning_rate * 3, log=True),
+            "batch_size": [16, 32, 64],
+            "weight_decay": Range(low=0.0, high=0.3),
+            "warm_up_share": Range(low=0.01, high=0.2),
+        }
+
     def on_own(self, rows: int) -> Self:
-        """With a user's corpus of this many training rows in place of the public ones."""
         epochs = max(self.epochs, math.ceil(_LEAST_OWN_STEPS * self.batch_size / rows / (1 + bool(self.adapts))))
         # As much is rehearsed as is new.
         share = dict.fromkeys(["rows", "variants"], rows // (2 * len(self.corpora) or 1) + 1)
@@ -107,13 +181,70 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
         own = CorpusUse(taught=not self.adapts)
         return self.model_copy(update={"epochs": epochs, "corpora": {OWN: own} | rehearsed})
 
-    @classmethod
-    def load(cls, name_or_file: str) -> "Recipe":
-        shipped = {path.stem: path for path in _SHIPPED.glob("*.toml")}
-        path = shipped.get(name_or_file, Path(name_or_file))
-        if not path.is_file():
-            raise TidegateError(f"No recipe {name_or_file}. Give a TOML file or one of: {', '.join(sorted(shipped))}.")
-        try:
-            return cls.model_validate({"name": path.stem} | tomllib.loads(path.read_text("utf-8-sig")))
-        except (ValidationError, tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-            raise TidegateError(f"{path}: {describe(error)}") from None
+
+class Classical(Recipe, frozen=True):
+    method: Literal["classical"] = "classical"
+    features: Features = "tfidf"
+    classifier: Classifier = "logistic"
+    parameters: dict[str, Any] = {}
+    """For the classifier, by its own library's names."""
+    window_tokens: int = Field(256, ge=16, le=512)
+    terms: PositiveInt = 20_000
+    """TF-IDF keeps this many of the commonest words and phrases."""
+    phrase_words: int = Field(2, ge=1, le=3)
+    dimensions: PositiveInt = 100
+    """Of word vectors."""
+    epochs: PositiveInt = 20
+    """For word vectors."""
+    selection: Literal["coral-reef", "chi-squared", "random"] | None = None
+    """How TF-IDF's terms are cut down to `selected`."""
+    selected: PositiveInt = 1_000
+    generations: PositiveInt = 100
+    """Of the coral reef."""
+
+    @model_validator(mode="after")
+    def _selects_terms(self) -> Self:
+        if self.selection and self.features != "tfidf":
+            raise ValueError("selection needs features = tfidf")
+        return self
+
+    def space(self) -> Space:
+        boosted: Space = {
+            "n_estimators": Range(low=50, high=500, log=True),
+            "learning_rate": Range(low=0.02, high=0.3, log=True),
+            "colsample_bytree": Range(low=0.2, high=1.0),
+        }
+        smoothing = "alpha" if self.features == "tfidf" else "var_smoothing"
+        spaces: dict[Classifier, Space] = {
+            "logistic": {"C": Range(low=0.1, high=100.0, log=True), "class_weight": [None, "balanced"]},
+            "bayes": {smoothing: Range(low=0.001, high=3.0, log=True)},
+            "knn": {"n_neighbors": Range(low=3, high=100, log=True)},
+            "lightgbm": boosted | {"num_leaves": Range(low=7, high=127, log=True)},
+            "xgboost": boosted | {"max_depth": Range(low=3, high=10)},
+        }
+        return {f"parameters.{key}": values for key, values in spaces[self.classifier].items()}
+
+
+class Sentence(Recipe, frozen=True):
+    method: Literal["sentence"] = "sentence"
+    encoder: str
+    """A sentence-transformers model, which stays frozen: a Hugging Face id or a folder."""
+    lstm_units: list[PositiveInt] = [1_500, 1_000]
+    dense_units: list[PositiveInt] = [1_024, 512, 300, 256]
+    dropout: float = Field(0.3, ge=0, lt=1)
+    folds: int = Field(5, ge=2)
+    epochs: PositiveInt = 5
+    """Each fold keeps its best."""
+    batch_size: PositiveInt = 128
+    learning_rate: PositiveFloat = 1e-3
+    weight_decay: float = Field(0.01, ge=0)
+
+    def space(self) -> Space:
+        return {"learning_rate": Range(low=1e-4, high=3e-3, log=True), "dropout": Range(low=0.0, high=0.5)}
+
+    def on_own(self, rows: int) -> Self:
+        epochs = max(self.epochs, math.ceil(_LEAST_OWN_STEPS * min(self.batch_size / rows, 1)))
+        return super().on_own(rows).model_copy(update={"epochs": epochs})
+
+
+METHODS: dict[str, type[Recipe]] = {"transformer": Transformer, "classical": Classical, "sentence": Sentence}

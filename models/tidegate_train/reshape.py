@@ -46,7 +46,8 @@ def reinitialise(network: Network, layers: int) -> None:
     for part in network.layers[max(len(network.layers) - layers, 0) :].modules():
         if isinstance(part, nn.Linear):
             nn.init.normal_(part.weight, std=0.02)
-            nn.init.zeros_(part.bias)
+            if part.bias is not None:
+                nn.init.zeros_(part.bias)
         elif isinstance(part, nn.LayerNorm):
             part.reset_parameters()
 

@@ -14,9 +14,8 @@ from tidegate.scoring.batcher import Logits, Window
 from tidegate.scoring.bundle import Thresholds
 from tidegate.scoring.gate import Gate, Probabilities, risk, softmax
 from tidegate.scoring.judge import FIRST_TOKEN
-from tidegate_train.corpora import ORDINARY
+from tidegate_train.corpora import ORDINARY, OWN
 from tidegate_train.dataset import Row
-from tidegate_train.own import OWN
 from tidegate_train.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -71,11 +70,10 @@ def choose_gate(
 
 
 def _ordinary(rows: Sequence[Row]) -> list[NDArray[np.bool_]]:
-    """Each corpus's posts that should raise no alert."""
-    groups = (
-        np.array([row.corpus == name and row.example.gold != "hate" for row in rows]) for name in (*ORDINARY, OWN)
-    )
-    return [group for group in groups if group.any()]
+    """Each corpus's posts that should raise no alert. With no everyday posts, all that are not hate."""
+    harmless = np.array([row.example.gold not in ("hate", None) for row in rows], bool)
+    groups = (harmless & np.array([row.corpus == name for row in rows], bool) for name in (*ORDINARY, OWN))
+    return [group for group in groups if group.any()] or [harmless] * bool(harmless.any())
 
 
 def _probabilities(logits: Sequence[Logits]) -> Probabilities:

@@ -6,18 +6,17 @@ import torch
 
 from tidegate import Moderator
 from tidegate.errors import TidegateError
-from tidegate_train import fit, reshape
+from tidegate_train import cookbook, fit, reshape
 from tidegate_train.alter import reverse
 from tidegate_train.batches import sample_batches
 from tidegate_train.dataset import prepare
 from tidegate_train.network import Network
 from tidegate_train.pipeline import Pipeline
-from tidegate_train.recipe import Recipe
 
 
 @pytest.fixture
 def recipe(recipes):
-    return Recipe.load(str(recipes / "teacher.toml")).model_copy(update={"epochs": 1})
+    return cookbook.load(str(recipes / "teacher.toml")).model_copy(update={"epochs": 1})
 
 
 def _network(recipe):
@@ -54,15 +53,15 @@ def test_a_held_out_text_is_not_trained_on_and_an_altered_corpus_is_named(recipe
 
 def test_pruning_barely_moves_the_encoder(recipe, data):
     network, batches = _network(recipe).eval(), sample_batches(prepare(recipe, data), recipe)
-    before = network.encode(*batches[0])
+    before = network.encode(*batches[0])[-1]
     reshape.prune(network, 48, batches)
     assert network.blocks[0].up.out_features == 48
-    assert (network.encode(*batches[0]) - before)[batches[0][1]].abs().max() < 0.01
+    assert (network.encode(*batches[0])[-1] - before)[batches[0][1]].abs().max() < 0.01
 
 
 def test_a_missing_corpus_says_where_to_get_it(tmp_path):
     with pytest.raises(TidegateError, match=r"dataset\.json is missing\. Get it from https://"):
-        Pipeline(tmp_path, tmp_path / "work").build(Recipe.load("default"), tmp_path / "bundle")
+        Pipeline(tmp_path, tmp_path / "work").build(cookbook.load("default"), tmp_path / "bundle")
 
 
 def test_a_folder_of_other_files_is_not_overwritten(recipe, data, tmp_path):
@@ -81,7 +80,7 @@ def test_a_folder_of_other_files_is_not_overwritten(recipe, data, tmp_path):
 def test_a_bad_recipe_names_its_fault(tmp_path, text, message):
     (tmp_path / "mine.toml").write_text(text)
     with pytest.raises(TidegateError, match=message):
-        Recipe.load(str(tmp_path / "mine.toml"))
+        cookbook.load(str(tmp_path / "mine.toml"))
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,10 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from tidegate.errors import TidegateError
-from tidegate_train.corpora import hatexplain, readers
+from tidegate_train.corpora import hatexplain, readers, studies
 from tidegate_train.corpora.example import Example
 
+OWN = "own"
 ORDINARY = ("tweeteval", "goemotions")
 _PACKAGE = Path(__file__).parent.parent
 READERS: dict[str, Callable[..., Iterator[Example]]] = {
@@ -26,6 +27,10 @@ READERS: dict[str, Callable[..., Iterator[Example]]] = {
     "goemotions": readers.ordinary,
     "everyday": readers.everyday,
     "hatecheck": readers.hatecheck,
+    "olid": studies.olid,
+    "hasoc": studies.hasoc,
+    "waseem": studies.waseem,
+    "waseem_kinds": studies.waseem_kinds,
     "written": readers.written,
     "written_stance": readers.written,
     "written_topics": readers.written,
@@ -38,6 +43,8 @@ class Origin(BaseModel, frozen=True, extra="forbid"):
     licence: str
     address: str
     test_only: bool = False
+    study_only: bool = False
+    """It states no licence, so it is for comparing methods, and never in the shipped model."""
     files: dict[str, str] = {}
     """Path in the data folder, to its SHA-256."""
     shipped: str | None = None

@@ -32,16 +32,16 @@ _TARGET_WORDS = {
 }
 
 
-def _rows(path: Path, **dialect: Any) -> Iterator[dict[str, str]]:
+def rows_of(path: Path, **dialect: Any) -> Iterator[dict[str, str]]:
     with path.open(encoding="utf-8", newline="") as file:
         yield from csv.DictReader(file, **dialect)
 
 
-def _clean(text: str) -> str:
+def cleaned(text: str) -> str:
     return _PLACEHOLDER.sub("@user", text)
 
 
-def _hashed_split(text: str) -> Split:
+def hashed_split(text: str) -> Split:
     """A tenth each for validation and test, for corpora that have no split of their own."""
     tenth = zlib.crc32(text.encode()) % 10
     return "test" if tenth == 0 else "validation" if tenth == 1 else "train"
@@ -54,52 +54,52 @@ def _targets(description: str) -> frozenset[str] | None:
 
 def _binary(text: str, split: Split, hateful: bool, yes: Votes, no: Votes, about: str = "") -> Example:
     if hateful:
-        return Example(_clean(text), split, yes, "hate", _targets(about))
-    return Example(_clean(text), split, no, "not_hate")
+        return Example(cleaned(text), split, yes, "hate", _targets(about))
+    return Example(cleaned(text), split, no, "not_hate")
 
 
 def davidson(table: Path) -> Iterator[Example]:
-    for row in _rows(table):
+    for row in rows_of(table):
         votes = (int(row[column]) / int(row["count"]) for column in ("neither", "offensive_language", "hate_speech"))
         gold = ("hate", "offensive", "normal")[int(row["class"])]
-        yield Example(_clean(row["tweet"]), _hashed_split(row["tweet"]), Votes(*votes), gold)
+        yield Example(cleaned(row["tweet"]), hashed_split(row["tweet"]), Votes(*votes), gold)
 
 
 def dynahate(table: Path) -> Iterator[Example]:
-    for row in _rows(table):
+    for row in rows_of(table):
         yield _binary(row["text"], _SPLITS[row["split"]], row["label"] == "hate", _HATE, NOT_HATE)
 
 
 def measuring_hate_speech(*tables: Path) -> Iterator[Example]:
     yes = Votes(hate=0.3, not_normal=0.7)
     for table, split in zip(tables, _SPLITS.values(), strict=True):
-        for row in _rows(table):
+        for row in rows_of(table):
             yield _binary(row["text"], split, row["label"] == "1", yes, NOT_HATE)
 
 
 def edos(table: Path) -> Iterator[Example]:
-    for row in _rows(table):
+    for row in rows_of(table):
         sexist = row["label_sexist"] == "sexist"
         yield _binary(row["text"], _SPLITS[row["split"]], sexist, _HATE_OR_RUDE, _PROBABLY_NOT_HATE, "women")
 
 
 def implicit_hate(classes: Path, targets: Path) -> Iterator[Example]:
-    about = {row["post"].strip(): row["target"] for row in _rows(targets, delimiter="\t")}
-    for row in _rows(classes, delimiter="\t"):
+    about = {row["post"].strip(): row["target"] for row in rows_of(targets, delimiter="\t")}
+    for row in rows_of(classes, delimiter="\t"):
         text, hateful = row["post"].strip(), row["class"] != "not_hate"
-        yield _binary(text, _hashed_split(text), hateful, _HATE_OR_RUDE, _PROBABLY_NOT_HATE, about.get(text, ""))
+        yield _binary(text, hashed_split(text), hateful, _HATE_OR_RUDE, _PROBABLY_NOT_HATE, about.get(text, ""))
 
 
 def hatemoji(*tables: Path) -> Iterator[Example]:
     for table in tables:
-        for row in _rows(table):
+        for row in rows_of(table):
             hateful = row["label_gold"] == "1"
             yield _binary(row["text"], _SPLITS[row["split"]], hateful, _HATE, NOT_HATE, row["target"])
 
 
 def toxic_spans(*tables: Path) -> Iterator[Example]:
     for table, split in zip(tables, _SPLITS.values(), strict=True):
-        for row in _rows(table):
+        for row in rows_of(table):
             offsets = enumerate(ast.literal_eval(row["spans"]))
             runs = [[at for _, at in run] for _, run in groupby(offsets, lambda pair: pair[1] - pair[0])]
             ranges = tuple((run[0], run[-1] + 1) for run in runs)
@@ -111,8 +111,8 @@ def ordinary(*files: Path) -> Iterator[Example]:
     for file in files:
         for line in file.read_bytes().decode().split("\n"):
             if text := line.partition("\t")[0].strip():
-                split: Split = "validation" if _hashed_split(text) == "validation" else "train"
-                yield Example(_clean(text), split, _ORDINARY, "not_hate")
+                split: Split = "validation" if hashed_split(text) == "validation" else "train"
+                yield Example(cleaned(text), split, _ORDINARY, "not_hate")
 
 
 def everyday(stream: Path) -> Iterator[Example]:
@@ -123,7 +123,7 @@ def everyday(stream: Path) -> Iterator[Example]:
 
 def hatecheck(table: Path) -> Iterator[Example]:
     """`communities` holds the functionality that a case tests."""
-    for row in _rows(table):
+    for row in rows_of(table):
         gold = "hate" if row["label_gold"] == "hateful" else "not_hate"
         yield Example(row["test_case"], "test", Votes(), gold, communities=frozenset([row["functionality"]]))
 
@@ -131,6 +131,6 @@ def hatecheck(table: Path) -> Iterator[Example]:
 def written(*tables: Path) -> Iterator[Example]:
     """Model-written, model-labelled posts that ship with the trainer."""
     for table in tables:
-        for row in _rows(table, delimiter="\t", quoting=csv.QUOTE_NONE):
-            split: Split = "validation" if _hashed_split(row["text"]) == "validation" else "train"
+        for row in rows_of(table, delimiter="\t", quoting=csv.QUOTE_NONE):
+            split: Split = "validation" if hashed_split(row["text"]) == "validation" else "train"
             yield Example(row["text"], split, Votes(**{row["label"]: 1}), row["label"])

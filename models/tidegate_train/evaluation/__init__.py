@@ -73,6 +73,8 @@ def of_examples(settings: Settings, name: str, examples: list[Example]) -> Repor
     scored, report = bench.corpus(name), _report(bench, name)
     if {example.gold for example in examples} == set(LABELS):
         report.sections["three_classes"] = accuracy.three_classes(scored)
+    else:
+        report.sections["two_classes"] = accuracy.own_classes(scored)
     report.sections["hate_or_not"] = accuracy.hate_or_not(scored) | {
         "calibration error": accuracy.calibration_error(scored),
         "not judged": share(np.array([verdict.label is None for verdict in scored.verdicts])),
@@ -90,7 +92,7 @@ def of_examples(settings: Settings, name: str, examples: list[Example]) -> Repor
 
 def side_by_side(reports: Sequence[Report]) -> Table:
     table = Table("measure", *(report.model for report in reports), box=None)
-    for section in ("three_classes", "hate_or_not", "alerts"):
+    for section in ("three_classes", "two_classes", "hate_or_not", "alerts"):
         for name in reports[0].sections.get(section, ()):
             found = (report.sections[section][name] for report in reports)
             cells = (f"{each.value:.3f} ({each.low:.2f} to {each.high:.2f})" if each else "" for each in found)

@@ -6,7 +6,7 @@ from itertools import permutations
 import numpy as np
 
 from tidegate.events import LABELS, TARGETS
-from tidegate_train.evaluation.bench import HATE, NORMAL, Bench, Scored
+from tidegate_train.evaluation.bench import HATE, NORMAL, OFFENSIVE, Bench, Scored
 from tidegate_train.evaluation.measures import (
     Array,
     Curve,
@@ -54,6 +54,20 @@ def three_classes(scored: Scored) -> Measures:
         "AUROC": bootstrap(_one_against_one, gold, scored.scores),
         "accuracy": share(gold == scored.said),
     }
+
+
+def own_classes(scored: Scored) -> Measures:
+    """Among the classes that the posts have. With no hate there, hate counts as offensive; with no `offensive`, or with
+    `not_hate`, offensive counts as normal."""
+    names = {example.gold for example in scored.examples}
+    gold = np.array([LABELS.index(name) if (name := each.gold) in LABELS else NORMAL for each in scored.examples])
+    merged = [NORMAL, OFFENSIVE, HATE]
+    if "hate" not in names:
+        merged[HATE] = OFFENSIVE
+    elif "not_hate" in names or "offensive" not in names:
+        merged[OFFENSIVE] = NORMAL
+    gold, said = np.take(merged, gold), np.take(merged, scored.said)
+    return {"macro-F1": bootstrap(macro_f1, gold, said), "accuracy": share(gold == said)}
 
 
 def hate_or_not(scored: Scored) -> Measures:

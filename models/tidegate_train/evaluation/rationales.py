@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tidegate.scoring.devices import open_runtime
 from tidegate.scoring.judge import FIRST_TOKEN
 from tidegate_train.corpora.example import Example
 from tidegate_train.evaluation.bench import Bench
@@ -42,7 +43,8 @@ def _by_piece(bench: Bench, examples: Sequence[Example]) -> Array:
     """As the corpus's makers do it: the five likeliest word pieces, each a span of its own."""
     reader = bench.moderator.reader
     readings = reader.read([example.text for example in examples])
-    logits = iter(window_logits(bench.bundle, [window for reading in readings for window in reading.windows]))
+    windows = [window for reading in readings for window in reading.windows]
+    logits = iter(window_logits(open_runtime(bench.bundle, "cpu"), windows))
     table = []
     for example, reading in zip(examples, readings, strict=True):
         pieces = reader.pieces(reading)

@@ -1,4 +1,4 @@
-"""Line plots as inline SVG."""
+"""Plots as inline SVG."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -38,25 +38,52 @@ class Axis:
 
 
 def lines(series: Mapping[str, Points], x: Axis, y: Axis) -> Markup:
-    across, x_marks = x.scale([point[0] for points in series.values() for point in points], _LEFT, _RIGHT)
-    up, y_marks = y.scale([point[1] for points in series.values() for point in points], _BOTTOM, _TOP)
-    parts = [_text((_LEFT + _RIGHT) / 2, _HEIGHT - 6, x.title, "middle"), _text(0, 14, y.title, "start")]
-    for mark in y_marks:
-        parts.append(Markup('<line x1="{0}" x2="{1}" y1="{2:.1f}" y2="{2:.1f}"/>').format(_LEFT, _RIGHT, up(mark)))
-        parts.append(_text(_LEFT - 8, up(mark) + 4, y.label(mark), "end"))
-    parts += [_text(across(mark), _BOTTOM + 20, x.label(mark), "middle") for mark in x_marks]
-    legend = []
+    frame, legend = _Frame([point for points in series.values() for point in points], x, y), []
     for at, (name, points) in enumerate(series.items()):
-        colour, placed = _COLOURS[at % len(_COLOURS)], [(across(a), up(b)) for a, b in points]
-        path = " ".join(f"{a:.1f},{b:.1f}" for a, b in placed)
-        parts.append(Markup('<polyline points="{}" fill="none" stroke="{}" stroke-width="2"/>').format(path, colour))
-        if len(placed) <= _DOTTED_UP_TO:
-            dot = Markup('<circle cx="{:.1f}" cy="{:.1f}" r="{}" fill="{}"/>')
-            parts += [dot.format(a, b, 5 if len(placed) == 1 else 2.5, colour) for a, b in placed]
+        colour = _COLOURS[at % len(_COLOURS)]
+        frame.line(points, colour)
+        for point in points if len(points) <= _DOTTED_UP_TO else ():
+            frame.dot(*point, 5 if len(points) == 1 else 2.5, colour)
         legend.append(Markup('<tspan dx="14" fill="{}">● {}</tspan>').format(colour, name))
-    parts.append(_text(_RIGHT, 14, Markup().join(legend), "end"))
-    picture = Markup('<svg viewBox="0 0 {} {}" role="img" aria-label="{} by {}">{}</svg>')
-    return picture.format(_WIDTH, _HEIGHT, y.title, x.title, Markup().join(parts))
+    frame.parts.append(_text(_RIGHT, 14, Markup().join(legend), "end"))
+    return frame.svg()
+
+
+def ranges(points: Sequence[tuple[float, ...]], x: Axis, y: Axis) -> Markup:
+    """Numbered points, each as its x, its y, and the two ends of y's interval."""
+    frame = _Frame([(across, end) for across, _, *ends in points for end in ends], x, y)
+    for number, (across, up, low, high) in enumerate(points, 1):
+        frame.line([(across, low), (across, high)], _COLOURS[0])
+        frame.dot(across, up, 4, _COLOURS[0])
+        frame.parts.append(_text(frame.across(across) + 7, frame.up(up) + 4, str(number), "start"))
+    return frame.svg()
+
+
+class _Frame:
+    def __init__(self, points: Points, x: Axis, y: Axis) -> None:
+        self._titles = y.title, x.title
+        self.across, x_marks = x.scale([point[0] for point in points], _LEFT, _RIGHT)
+        self.up, y_marks = y.scale([point[1] for point in points], _BOTTOM, _TOP)
+        self.parts = [_text((_LEFT + _RIGHT) / 2, _HEIGHT - 6, x.title, "middle"), _text(0, 14, y.title, "start")]
+        rule = Markup('<line x1="{0}" x2="{1}" y1="{2:.1f}" y2="{2:.1f}"/>')
+        for mark in y_marks:
+            self.parts.append(rule.format(_LEFT, _RIGHT, self.up(mark)))
+            self.parts.append(_text(_LEFT - 8, self.up(mark) + 4, y.label(mark), "end"))
+        self.parts += [_text(self.across(mark), _BOTTOM + 20, x.label(mark), "middle") for mark in x_marks]
+
+    def line(self, points: Points, colour: str) -> None:
+        path = " ".join(f"{self.across(x):.1f},{self.up(y):.1f}" for x, y in points)
+        self.parts.append(
+            Markup('<polyline points="{}" fill="none" stroke="{}" stroke-width="2"/>').format(path, colour)
+        )
+
+    def dot(self, x: float, y: float, radius: float, colour: str) -> None:
+        dot = Markup('<circle cx="{:.1f}" cy="{:.1f}" r="{}" fill="{}"/>')
+        self.parts.append(dot.format(self.across(x), self.up(y), radius, colour))
+
+    def svg(self) -> Markup:
+        picture = Markup('<svg viewBox="0 0 {} {}" role="img" aria-label="{} by {}">{}</svg>')
+        return picture.format(_WIDTH, _HEIGHT, *self._titles, Markup().join(self.parts))
 
 
 def _text(x: float, y: float, text: str, anchor: str) -> Markup:

@@ -12,13 +12,16 @@ from pydantic import BaseModel, Field, ValidationError
 from tidegate.errors import BundleError, describe
 from tidegate.events import LABELS, TARGETS, Label, Probability, Target
 from tidegate.scoring.text import normalise
+from tidegate.scoring.text.cleaning import Step
 
-FORMAT_VERSION = 1
+# A bundle claims the oldest format that holds it. The second adds `cleaning`.
+FORMAT_VERSION = 2
 DEFAULT = Path(__file__).parent.parent / "default_model"
-MANIFEST, TOKENIZER, LEXICON, WEIGHTS, GATE = (
+MANIFEST, TOKENIZER, LEXICON, REWRITES, WEIGHTS, GATE = (
     "manifest.json",
     "tokenizer.json",
     "words.tsv",
+    "rewrites.json",
     "weights.bin",
     "gate.npz",
 )
@@ -31,7 +34,7 @@ def graph_file(precision: Precision) -> str:
     return f"{precision}.onnx"
 
 
-FILES = {MANIFEST, TOKENIZER, LEXICON, WEIGHTS, GATE, *map(graph_file, get_args(Precision))}
+FILES = {MANIFEST, TOKENIZER, LEXICON, REWRITES, WEIGHTS, GATE, *map(graph_file, get_args(Precision))}
 
 
 class Thresholds(BaseModel, frozen=True):
@@ -45,13 +48,15 @@ class Thresholds(BaseModel, frozen=True):
 
 
 class Manifest(BaseModel, frozen=True):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     name: str
     labels: tuple[Label, ...] = LABELS
     targets: tuple[Target, ...] = TARGETS
     languages: tuple[str, ...] = ("en",)
     normaliser_version: int = normalise.VERSION
     """0 where the model reads text as it is written."""
+    cleaning: tuple[Step, ...] = normalise.STEPS
+    cpu_only: bool = False
     explains: bool = True
     """False where it has learnt no targets or rationales. Its hate then has the target `other`, and no spans."""
     window_tokens: int = Field(ge=16)
@@ -80,6 +85,7 @@ class Bundle:
         folder = DEFAULT if model is None else _locate(str(model))
         manifest = _read_manifest(folder / MANIFEST)
         needed = {TOKENIZER, LEXICON, WEIGHTS} | ({GATE} if manifest.thresholds.gate is not None else set())
+        needed |= {REWRITES} if set(manifest.cleaning) != set(normalise.STEPS) else set()
         for name in sorted(needed | manifest.checksums.keys()):
             if not (folder / name).is_file() or checksum(folder / name) != manifest.checksums.get(name):
                 raise BundleError(f"{folder / name} is missing or damaged. Copy the bundle again.")

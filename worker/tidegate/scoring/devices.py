@@ -41,6 +41,8 @@ def open_runtime(bundle: Bundle, device: Device, runtime: GpuRuntime = "onnx") -
 
 
 def _open_gpu(bundle: Bundle, runtime: GpuRuntime) -> Backend:
+    if bundle.manifest.cpu_only:
+        raise DeviceError("this bundle runs only on the CPU")
     profile = TENSORRT if runtime == "tensorrt" else CUDA
     installed = profile.provider in onnxruntime.get_available_providers()
     metrics.GPU_WANTED.set(installed or runtime != "onnx")

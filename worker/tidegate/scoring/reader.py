@@ -1,5 +1,6 @@
 """From a text to the windows of tokens that the model reads, and from tokens back to the text."""
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
@@ -8,10 +9,11 @@ from typing import NamedTuple
 from tokenizers import Tokenizer
 
 from tidegate import metrics
-from tidegate.scoring.bundle import LEXICON, TOKENIZER, Bundle
+from tidegate.scoring.bundle import LEXICON, REWRITES, TOKENIZER, Bundle
+from tidegate.scoring.text.cleaning import Cleaner
 from tidegate.scoring.text.language import LanguageCheck
 from tidegate.scoring.text.lexicon import Lexicon
-from tidegate.scoring.text.normalise import Normaliser, Verbatim
+from tidegate.scoring.text.normalise import STEPS, Normaliser
 from tidegate.scoring.text.pieces import encoder
 
 _WORD_CHAR = re.compile(r"[^\W_]")
@@ -39,15 +41,18 @@ class Reader:
     def __init__(self, bundle: Bundle, meters: metrics.Meters = metrics.LIVE) -> None:
         self._normalise_time, self._tokenise_time = meters.step.labels("normalise"), meters.step.labels("tokenise")
         lexicon = Lexicon.loads((bundle.folder / LEXICON).read_text("utf-8"))
-        self._for_language = Normaliser(lexicon)
-        self.normaliser = self._for_language if bundle.manifest.normaliser_version else Verbatim(lexicon)
+        self.normaliser = self._for_language = Normaliser(lexicon)
+        steps = bundle.manifest.cleaning if bundle.manifest.normaliser_version else ()
+        if set(steps) != set(STEPS):
+            rewrites = json.loads((bundle.folder / REWRITES).read_bytes()) if steps else {}
+            self.normaliser = Cleaner(lexicon, steps, rewrites)
         self.language_check = LanguageCheck(lexicon, bundle.manifest.languages)
         self._tokenizer = Tokenizer.from_file(str(bundle.folder / TOKENIZER))
         # A post that spells out "[SEP]" is only text.
         self._tokenizer.encode_special_tokens = True
         self._first, self._last = self._tokenizer.encode("").ids
         self._encode = encoder(self._tokenizer)
-        self._stops = set(self._encode(". ?"))
+        self._stops = {*self._encode("."), *self._encode("?")}
         self._room = bundle.manifest.window_tokens - 2
 
     def read(self, texts: Sequence[str]) -> list[Reading]:
@@ -57,9 +62,9 @@ class Reader:
             return [self._cut(text, *result) for text, result in zip(texts, checked, strict=True)]
 
     def _check(self, text: str) -> tuple[str, bool]:
-        """The language check needs normalised text, even where the model reads it as written."""
+        """The language check needs the normaliser's text, however the model reads it."""
         legible, foreign = self.language_check(self._for_language(text))
-        return legible if self.normaliser is self._for_language else text, foreign
+        return legible if self.normaliser is self._for_language else self.normaliser(text), foreign
 
     def _cut(self, text: str, legible: str, foreign: bool) -> Reading:
         ids = self._encode(legible) if _WORD_CHAR.search(legible) else []

@@ -20,7 +20,7 @@ class Weights:
         found = [(attribute.name, attribute) for node in graph.node for attribute in node.attribute]
         self.heads = [attribute.i for name, attribute in found if name == "num_heads"]
         if not self.heads or "heads.weight" not in stored:
-            raise BundleError(f"{file} was not made by `tidegate train`, so torch cannot load it.")
+            raise BundleError(f"{file} is not a BERT-shaped transformer with the usual head, so torch cannot load it.")
         self.epsilon = next(attribute.f for name, attribute in found if name == "epsilon")
         tensors = {name: each for name, each in stored.items() if name.endswith(("gain", "bias", "positions"))}
         tensors["words"] = stored["words"] * stored["words.scale"]

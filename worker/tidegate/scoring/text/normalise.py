@@ -6,7 +6,9 @@ a change in what it returns needs a new `VERSION`.
 
 import html
 import re
+from collections.abc import Collection
 from functools import lru_cache
+from typing import Final
 
 import regex
 
@@ -15,6 +17,7 @@ from tidegate.scoring.text.characters import EMOJI, FOLDS, INDICATORS, look_alik
 from tidegate.scoring.text.lexicon import Lexicon
 
 VERSION = 1
+STEPS: Final = ("links", "mentions", "hashtags", "case", "disguises", "negations")
 
 _MAX_WORD_CHARS = 40
 _ENTITY = re.compile(r"&#?\w{1,10};")
@@ -42,6 +45,8 @@ _BREAK = re.compile(r"([!|+*.\-_]+)")
 _CODE = re.compile(r"[a-z]{0,3}[$€£]?[\d.\-]+[a-z]{0,2}")
 _INNER_SYMBOL = re.compile(rf"[a-z][{_SYMBOLS}]+[a-z]")
 _STRETCH = re.compile(r"([a-z])\1{2,}")
+# It starts with a letter to look for, so it is ten times as quick as the next.
+_ENDS_IN_NT = re.compile(r"n'?t\b")
 _NEGATION = re.compile(
     r"\b(?:(can)'?t|(won)'t|(ain)'?t|(do|does|did|is|are|was|were|has|have|had|[cw]ould|should)n'?t)\b"
 )
@@ -50,8 +55,9 @@ _NEGATION = re.compile(
 class Normaliser:
     """Safe to share between threads."""
 
-    def __init__(self, lexicon: Lexicon) -> None:
+    def __init__(self, lexicon: Lexicon, steps: Collection[str] = STEPS) -> None:
         self.lexicon = lexicon
+        self._steps = frozenset(steps)
         self._repair = lru_cache(maxsize=8192)(self._repair_word)
         self._hashtag = lru_cache(maxsize=8192)(self._split_hashtag)
 
@@ -67,20 +73,23 @@ class Normaliser:
         return draft
 
     def _apply(self, draft: Draft) -> None:
+        steps = self._steps
         if "&" in draft.text:
             draft.rewrite(_ENTITY, lambda match: html.unescape(match[0]))
         if not (draft.text.isascii() and draft.text.isprintable()):
             self._fold_characters(draft)
-        if "//" in draft.text or "www." in draft.text:
+        if ("//" in draft.text or "www." in draft.text) and "links" in steps:
             draft.rewrite(_LINK, lambda _: " ")
-        if "@" in draft.text:
+        if "@" in draft.text and "mentions" in steps:
             draft.rewrite(_MENTION, self._mention)
-        if "#" in draft.text:
+        if "#" in draft.text and "hashtags" in steps:
             draft.rewrite(_HASHTAG, self._hashtag_words)
-        draft.lower()
-        draft.rewrite(_SPACED, self._join_spaced)
-        self._repair_words(draft)
-        if "nt" in draft.text or "n't" in draft.text:
+        if "case" in steps:
+            draft.lower()
+        if "disguises" in steps:
+            draft.rewrite(_SPACED, self._join_spaced)
+            self._repair_words(draft)
+        if _ENDS_IN_NT.search(draft.text) and "negations" in steps:
             draft.rewrite(_NEGATION, _spell_out_not)
 
     def _fold_characters(self, draft: Draft) -> None:
@@ -199,10 +208,3 @@ class Normaliser:
 
 def _spell_out_not(match: re.Match[str]) -> str:
     return f"{match[1] or match[4] or ('will' if match[2] else 'is')} not"
-
-
-class Verbatim(Normaliser):
-    """For a model that was trained elsewhere."""
-
-    def _apply(self, draft: Draft) -> None:
-        pass
