@@ -37,7 +37,10 @@ class Writer(NamedTuple):
 
 
 def json_lines(events: Iterable[Event]) -> bytes:
-    return b"".join(orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE) for event in events)
+    """Not by `join`: each of orjson's results has pages to spare, so holding many costs more than making them."""
+    lines = io.BytesIO()
+    lines.writelines(orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE) for event in events)
+    return lines.getvalue()
 
 
 def _csv(results: Sequence[tuple[Event, Post]]) -> bytes:
