@@ -18,7 +18,7 @@ _BATCH = 512
 
 
 def tuned(device: str) -> Work:
-    """Batches sorted by length, and no wait for the GPU until the end."""
+    """Batches are sorted by length and copied from pinned memory, and their results are fetched at the end."""
     model, tokenizer = _load(device)
 
     @torch.inference_mode()
@@ -26,7 +26,9 @@ def tuned(device: str) -> Work:
         texts, results = sorted(texts, key=len), []
         for at in range(0, len(texts), _BATCH):
             tokens = tokenizer(texts[at : at + _BATCH], padding=True, truncation=True, return_tensors="pt")
-            results.append(model(**tokens.to(device)).logits.softmax(-1))
+            pinned = {name: each.pin_memory() if device == "cuda" else each for name, each in tokens.items()}
+            given = {name: each.to(device, non_blocking=True) for name, each in pinned.items()}
+            results.append(model(**given).logits.softmax(-1))
         return json_lines({"post_id": "1", "scores": scores} for scores in torch.cat(results).tolist())
 
     return work

@@ -28,11 +28,13 @@ def load(given: str) -> Recipe:
         recipe = METHODS[method].model_validate(fields)
     except ValidationError as error:
         raise TidegateError(f"{name}: {describe(error)}") from None
-    return recipe.changed(dict(zip(changes[::2], map(_value, changes[1::2]), strict=True)))
+    values = dict(zip(changes[::2], map(_value, changes[1::2]), strict=True))
+    exactly = {"least_steps": 0} if "epochs" in values and hasattr(recipe, "least_steps") else {}
+    return recipe.changed(exactly | values)
 
 
 def _fields(name: str, within: tuple[str, ...] = ()) -> dict[str, Any]:
-    """A file may start from another recipe, with `extends`."""
+    """A file may start from a shipped recipe, or from a file beside it, with `extends`."""
     if name in CLASSICAL:
         return {"name": name, "method": "classical", "corpora": {"measuring_hate_speech": {}}} | CLASSICAL[name]
     path = SHIPPED.get(name, Path(name))
@@ -47,7 +49,9 @@ def _fields(name: str, within: tuple[str, ...] = ()) -> dict[str, Any]:
         fields = tomllib.loads(path.read_text("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise TidegateError(f"{path}: {error}") from None
-    parent = _fields(str(fields.pop("extends")), (*within, name)) if "extends" in fields else {}
+    parent = {}
+    if other := str(fields.pop("extends", "")):
+        parent = _fields(other if other in SHIPPED or other in CLASSICAL else str(path.parent / other), (*within, name))
     return parent | {"name": re.sub(r"[^\w.-]", "-", path.stem)[:64]} | fields
 
 
@@ -56,4 +60,4 @@ def _value(text: str) -> Any:
     try:
         return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
-        return text or None
+        return [item.strip() for item in text[1:-1].split(",")] if text[:1] + text[-1:] == "[]" else text or None

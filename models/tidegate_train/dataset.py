@@ -2,9 +2,11 @@
 
 import logging
 import random
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from tokenizers import Tokenizer
@@ -22,6 +24,8 @@ from tidegate_train.rewrites import build_rewrites
 from tidegate_train.vocabulary import build_lexicon, build_tokenizer, word_tokenizer
 
 log = logging.getLogger(__name__)
+
+_WORD = re.compile(r"[^\W_]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +55,7 @@ class Dataset:
     @property
     def marks(self) -> list[int]:
         """The tokens of a full stop, a question mark and a quote."""
-        return _marks(self.tokenizer)
+        return [self.tokenizer.encode(f"a{mark}", add_special_tokens=False).ids[-1] for mark in '.?"']
 
 
 def pooled(by_corpus: dict[str, list[Row]]) -> list[Row]:
@@ -66,24 +70,26 @@ def prepare(recipe: Recipe, data: Path, own: Sequence[Example] = ()) -> Dataset:
     texts = [example.text for corpus in examples.values() for example in corpus if example.split == "train"]
     tokenizer, normaliser = _reading(recipe, texts)
 
-    def rows(name: str, train: bool) -> list[Row]:
-        chosen = [example for example in examples[name] if (example.split == "train") == train]
-        chosen = _undersampled(chosen, recipe.seed) if train and recipe.undersample else chosen
-        return _encode(name, chosen, normaliser, tokenizer)
+    read = cache(normaliser)
+
+    def words(example: Example) -> str:
+        return " ".join(_WORD.findall(read(example.text).lower()))
+
+    def rows(name: str, chosen: list[Example]) -> list[Row]:
+        return _encode(name, chosen, [read(example.text) for example in chosen], normaliser, tokenizer)
 
     # Corpora overlap, so every other corpus in the folder guards its held-out texts too.
     for name in () if own else corpora.READERS.keys() - examples.keys():
         if not (ORIGINS[name].shipped or ORIGINS[name].study_only) and corpora.is_present(name, data):
             examples[name] = corpora.load(name, data)
-    held_out = {name: rows(name, train=False) for name in examples}
-    punctuation = set(_marks(tokenizer))
-    seen = {_words(row, punctuation) for corpus in held_out.values() for row in corpus}
-    train = {
-        name: [row for row in rows(name, train=True) if _words(row, punctuation) not in seen] for name in recipe.corpora
-    }
+    seen = {words(example) for corpus in examples.values() for example in corpus if example.split != "train"}
+    train, validation = {}, {}
+    for name in recipe.corpora:
+        unseen = [example for example in examples[name] if example.split == "train" and words(example) not in seen]
+        train[name] = rows(name, _undersampled(unseen, recipe.seed) if recipe.undersample else unseen)
+        validation[name] = rows(name, [example for example in examples[name] if example.split == "validation"])
     if empty := [name for name, corpus in train.items() if not corpus]:
         raise TidegateError(f"No training rows are left in {', '.join(empty)}.")
-    validation = {name: [row for row in held_out[name] if row.example.split == "validation"] for name in train}
     return Dataset(tokenizer, normaliser, train, validation)
 
 
@@ -110,16 +116,10 @@ def _undersampled(examples: list[Example], seed: int) -> list[Example]:
     return [example for posts in by_class.values() for example in chance.sample(posts, size)]
 
 
-def _marks(tokenizer: Tokenizer) -> list[int]:
-    return [tokenizer.encode(f"a{mark}", add_special_tokens=False).ids[-1] for mark in '.?"']
-
-
-def _words(row: Row, punctuation: set[int]) -> tuple[int, ...]:
-    return tuple(token for token in row.ids if token not in punctuation)
-
-
-def _encode(corpus: str, examples: Sequence[Example], normaliser: Normaliser, tokenizer: Tokenizer) -> list[Row]:
-    encodings = tokenizer.encode_batch([normaliser(example.text) for example in examples], add_special_tokens=False)
+def _encode(
+    corpus: str, examples: Sequence[Example], texts: list[str], normaliser: Normaliser, tokenizer: Tokenizer
+) -> list[Row]:
+    encodings = tokenizer.encode_batch(texts, add_special_tokens=False)
     rows = []
     for example, encoding in zip(examples, encodings, strict=True):
         marks = None

@@ -37,7 +37,11 @@ class Pipeline:
             return recipe.on_own(sum(example.split == "train" for example in self.own))
         if recipe.base() or OWN in recipe.corpora or not (recipe.corpora or self.public):
             raise TidegateError(f"The recipe {recipe.name} learns from your own posts. Give --corpus FILE.")
-        return recipe.changed({"corpora": {name: {} for name in self.public}}) if self.public else recipe
+        return (
+            recipe.changed({"corpora": {name: recipe.corpora.get(name, {}) for name in self.public}})
+            if self.public
+            else recipe
+        )
 
     def build(self, recipe: Recipe, output: Path) -> Bundle:
         """A bundle that is already at `output` is replaced."""
@@ -64,9 +68,11 @@ class Pipeline:
 
     def key(self, recipe: Recipe, within: tuple[str, ...] = ()) -> str:
         """Changes with the recipe, its corpora and the stages that it builds on."""
-        parts = [type(recipe).__name__, recipe.model_dump_json(exclude=_NOT_TRAINED_ON, exclude_defaults=True)]
+        parts = [recipe.model_dump_json(exclude=_NOT_TRAINED_ON)]
         parts += [checksum(path) for name in recipe.corpora if name != OWN for path in corpora.paths(name, self.data)]
         parts += [self._own_digest, base.id if (base := recipe.base()) else ""]
+        if (encoder := getattr(recipe, "encoder", "")) and Path(encoder).is_dir():
+            parts += [f"{file.name} {file.stat().st_mtime_ns}" for file in sorted(Path(encoder).iterdir())]
         for name in recipe.stages():
             if name in within:
                 raise TidegateError(f"The recipe {name} builds on itself.")

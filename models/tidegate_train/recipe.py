@@ -1,7 +1,7 @@
 """A recipe: everything that decides a model, apart from the data folder. Each method has its own kind."""
 
 import math
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError, field_validator, model_validator
 
@@ -9,13 +9,10 @@ from tidegate.errors import TidegateError, describe
 from tidegate.scoring.bundle import Bundle
 from tidegate.scoring.text.cleaning import Step
 from tidegate.scoring.text.normalise import STEPS
-from tidegate_train.corpora import ORIGINS, OWN
+from tidegate_train.corpora import OWN, TRAINABLE
 
 Features = Literal["tfidf", "word2vec", "fasttext", "glove"]
 Classifier = Literal["logistic", "bayes", "knn", "lightgbm", "xgboost"]
-
-# A small corpus gets more epochs, to make up this many steps.
-_LEAST_OWN_STEPS = 150
 
 
 class Range(BaseModel, frozen=True, extra="forbid"):
@@ -32,7 +29,7 @@ class Range(BaseModel, frozen=True, extra="forbid"):
         return self
 
 
-Space = dict[str, Range | list[Any]]
+Space = dict[str, Range | Annotated[list[Any], Field(min_length=1)]]
 
 
 class CorpusUse(BaseModel, frozen=True, extra="forbid"):
@@ -65,15 +62,26 @@ class Recipe(BaseModel, frozen=True, extra="forbid"):
     """A post's odds of harm are divided by its number of windows to this power."""
     seed: int = Field(0, ge=0, lt=2**31)
     search: Space = {}
-    """What `--search` tries for each key: a list or a range. Default: the method's own."""
+    """What `--search` tries for each key: a list or a range. Quote a key with dots. Default: the method's own."""
 
     @field_validator("corpora")
     @classmethod
     def _trainable(cls, corpora: dict[str, CorpusUse]) -> dict[str, CorpusUse]:
-        allowed = [name for name, origin in ORIGINS.items() if not origin.test_only]
-        if unknown := corpora.keys() - {OWN, *allowed}:
-            raise ValueError(f"cannot train on {', '.join(sorted(unknown))}; choose from {', '.join(allowed)}")
+        if unknown := corpora.keys() - {OWN, *TRAINABLE}:
+            raise ValueError(f"cannot train on {', '.join(sorted(unknown))}; choose from {', '.join(TRAINABLE)}")
         return corpora
+
+    @model_validator(mode="after")
+    def _heeds_each_key(self) -> Self:
+        fields = type(self).model_fields
+        if idle := [key for key in self._idle_keys() if getattr(self, key) != fields[key].default]:
+            raise ValueError(f"{idle[0]} would do nothing here")
+        if not isinstance(self, Transformer) and set(self.corpora.values()) - {CorpusUse()}:
+            raise ValueError("only a transformer takes options for a corpus")
+        return self
+
+    def _idle_keys(self) -> list[str]:
+        return []
 
     def base(self) -> Bundle | None:
         """The bundle that it adapts."""
@@ -123,6 +131,8 @@ class Transformer(Recipe, frozen=True):
     head: Literal["pooled", "linear", "mlp", "bilstm", "cnn"] = "pooled"
     """What gives the classes."""
     epochs: PositiveInt = 2
+    least_steps: int = Field(150, ge=0)
+    """A small corpus of your own gets more epochs, to make up this many steps. `+epochs=` turns that off."""
     batch_size: PositiveInt = 32
     learning_rate: PositiveFloat = 1.5e-4
     weight_decay: float = Field(0.01, ge=0)
@@ -155,9 +165,10 @@ class Transformer(Recipe, frozen=True):
     def _has_a_start(self) -> Self:
         if bool(self.encoder) == bool(self.adapts):
             raise ValueError("set either encoder or adapts")
-        if self.adapts and self.cleaning != STEPS:
-            raise ValueError("an adapted bundle keeps its own cleaning")
         return self
+
+    def _idle_keys(self) -> list[str]:
+        return ["cleaning", "head"] if self.adapts else []
 
     def base(self) -> Bundle | None:
         return Bundle.open(None if self.adapts == "default" else self.adapts) if self.adapts else None
@@ -174,7 +185,7 @@ class Transformer(Recipe, frozen=True):
         }
 
     def on_own(self, rows: int) -> Self:
-        epochs = max(self.epochs, math.ceil(_LEAST_OWN_STEPS * self.batch_size / rows / (1 + bool(self.adapts))))
+        epochs = max(self.epochs, math.ceil(self.least_steps * self.batch_size / rows / (1 + bool(self.adapts))))
         # As much is rehearsed as is new.
         share = dict.fromkeys(["rows", "variants"], rows // (2 * len(self.corpora) or 1) + 1)
         rehearsed = {name: use.model_copy(update=share) for name, use in self.corpora.items() if self.adapts}
@@ -202,11 +213,9 @@ class Classical(Recipe, frozen=True):
     generations: PositiveInt = 100
     """Of the coral reef."""
 
-    @model_validator(mode="after")
-    def _selects_terms(self) -> Self:
-        if self.selection and self.features != "tfidf":
-            raise ValueError("selection needs features = tfidf")
-        return self
+    def _idle_keys(self) -> list[str]:
+        idle = ["dimensions", "epochs"] if self.features == "tfidf" else ["terms", "phrase_words", "selection"]
+        return idle + ["selected"] * (not self.selection) + ["generations"] * (self.selection != "coral-reef")
 
     def space(self) -> Space:
         boosted: Space = {
@@ -235,6 +244,8 @@ class Sentence(Recipe, frozen=True):
     folds: int = Field(5, ge=2)
     epochs: PositiveInt = 5
     """Each fold keeps its best."""
+    least_steps: int = Field(150, ge=0)
+    """A small corpus of your own gets more epochs, to make up this many steps. `+epochs=` turns that off."""
     batch_size: PositiveInt = 128
     learning_rate: PositiveFloat = 1e-3
     weight_decay: float = Field(0.01, ge=0)
@@ -243,7 +254,7 @@ class Sentence(Recipe, frozen=True):
         return {"learning_rate": Range(low=1e-4, high=3e-3, log=True), "dropout": Range(low=0.0, high=0.5)}
 
     def on_own(self, rows: int) -> Self:
-        epochs = max(self.epochs, math.ceil(_LEAST_OWN_STEPS * min(self.batch_size / rows, 1)))
+        epochs = max(self.epochs, math.ceil(self.least_steps * min(self.batch_size / rows, 1)))
         return super().on_own(rows).model_copy(update={"epochs": epochs})
 
 

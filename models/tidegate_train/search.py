@@ -8,6 +8,7 @@ import optuna
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
+from tidegate.errors import TidegateError
 from tidegate_train import trials
 from tidegate_train.pipeline import Pipeline, digest
 from tidegate_train.recipe import Range, Recipe
@@ -21,7 +22,7 @@ def tune(pipeline: Pipeline, recipe: Recipe, count: int) -> Recipe:
     """The best of `count` trials, of which the first is the recipe as it stands. Earlier runs' trials count."""
     space = recipe.search or recipe.space()
     for key, values in space.items():
-        for value in (values.low, values.high) if isinstance(values, Range) else values or [...]:
+        for value in (values.low, values.high) if isinstance(values, Range) else values:
             recipe.changed({key: value})  # A fault in the space is found before anything trains.
     pipeline.make_room()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -35,7 +36,13 @@ def tune(pipeline: Pipeline, recipe: Recipe, count: int) -> Recipe:
         trial = cut_short.pop() if cut_short else study.ask()
         changes = {key: _suggest(trial, key, values) for key, values in space.items() if done}
         trial.set_user_attr("changes", changes)
-        score = trials.run(pipeline, recipe.changed(changes), "validation").macro_f1.value
+        try:
+            score = trials.run(pipeline, recipe.changed(changes), "validation").macro_f1.value
+        except TidegateError as error:
+            if not done:
+                raise
+            log.warning("Trial %d counts as 0: %s", done + 1, error)
+            score = 0
         study.tell(trial, score)
         log.info("Trial %d of %d: macro-F1 %.4f with %s", done + 1, count, score, _shown(changes))
     best = study.best_trial.user_attrs["changes"]

@@ -40,6 +40,8 @@ class Stages:
             network = reshape.network_of(teacher)
         elif recipe.start_from:
             earlier = self._load(recipe.start_from)
+            if earlier.head != recipe.head:
+                raise TidegateError(f"{recipe.name} starts from {earlier.name}, so its head must be {earlier.head}.")
             network = self.trained(earlier, self._pipeline.dataset(earlier))
         else:
             network = Network(recipe.encoder, recipe.layers, recipe.window_tokens, recipe.head)
@@ -104,7 +106,7 @@ def _as_read_by(teacher: Bundle, rows: list[Row], dataset: Dataset) -> tuple[lis
 def _refuse_what_cannot_be_done(recipe: Transformer, network: Network) -> None:
     if network.whole and (recipe.layers or recipe.feed_forward or recipe.heads or recipe.head == "bilstm"):
         raise TidegateError("Only BERT, RoBERTa and DistilBERT take layers, feed_forward, heads or the bilstm head.")
-    if recipe.head != "pooled" and (recipe.adapts or (recipe.start_from and not network.head)):
-        raise TidegateError(f"{recipe.name} keeps the head of what it starts from, so it cannot choose one.")
+    if not network.whole and len(network.positions) < recipe.window_tokens:
+        raise TidegateError(f"{recipe.name} starts from a model whose window_tokens is {len(network.positions)}.")
     if (base := recipe.base()) and set(base.manifest.cleaning) != set(STEPS):
         raise TidegateError(f"{base.folder} has cleaning of its own, so it cannot be adapted.")

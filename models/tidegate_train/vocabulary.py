@@ -15,6 +15,7 @@ from tidegate.scoring.text.lexicon import Lexicon
 # Hashtags, handles and links are full of joined words and names, so they are passed over.
 _WORD = re.compile(r"(?<![\w#@*$/&'’])[a-z]{1,24}(?![\w*$@/]|\.\w)")
 _STRETCHED = re.compile(r"(.)\1\1")
+_NUMBERED = re.compile(r"\d{5}")
 _MIN_COUNT = 3
 SPECIAL = ("[PAD]", "[UNK]", "[CLS]", "[SEP]")
 
@@ -57,10 +58,12 @@ def pretrained_tokenizer(encoder: str) -> Tokenizer:
 
 
 def word_tokenizer(texts: Iterable[str], lexicon: Lexicon) -> Tokenizer:
-    """Whole words: the lexicon's, and those that two of the texts use."""
+    """Whole words: the lexicon's, and those that two of the texts use. A long number may be someone's phone or card."""
     split = BertPreTokenizer()
     counts = Counter(word for text in set(texts) for word in {word for word, _ in split.pre_tokenize_str(text)})
-    words = sorted({word for word, count in counts.items() if count > 1} | lexicon.counts.keys())
+    words = sorted(
+        {word for word, count in counts.items() if count > 1 and not _NUMBERED.search(word)} | lexicon.counts.keys()
+    )
     tokenizer = Tokenizer(WordLevel({word: at for at, word in enumerate([*SPECIAL, *words])}, SPECIAL[1]))
     tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.Strip(), split
     tokenizer.post_processor = BertProcessing((SPECIAL[3], 3), (SPECIAL[2], 2))

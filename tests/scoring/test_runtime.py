@@ -80,7 +80,7 @@ def test_batches_are_halved_until_they_fit_and_other_faults_are_not_taken_for_th
     with pytest.raises(DeviceError, match="too little free memory"):
         making(10, RuntimeError("Failed to allocate memory for requested buffer"))
     with pytest.raises(ValueError):
-        making(10, ValueError())
+        making(10, ValueError("an illegal memory access"))
 
 
 def test_int8_scores_as_fp32_does(fp32):

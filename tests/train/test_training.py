@@ -1,11 +1,16 @@
 import itertools
 import random
+from dataclasses import replace
 
 import pytest
 import torch
 
 from tidegate import Moderator
 from tidegate.errors import TidegateError
+from tidegate.scoring.bound_runtime import open_bound
+from tidegate.scoring.bundle import Bundle
+from tidegate.scoring.runtime import CPU, CUDA
+from tidegate.settings import ModelSettings
 from tidegate_train import cookbook, fit, reshape
 from tidegate_train.alter import reverse
 from tidegate_train.batches import sample_batches
@@ -31,6 +36,13 @@ def test_a_distilled_bundle_serves_all_three_heads_and_its_gate(student):
     assert (hate.label, hate.targets, hate.spans) == ("hate", ("origin",), ((4, 10),))
     assert (rude.label, rude.spans) == ("offensive", ((4, 9),))
     assert {verdict.label for verdict in kind} == {"normal"} and "gate" in {verdict.stage for verdict in kind}
+
+
+def test_a_window_that_is_no_multiple_of_a_gpus_padding_is_served_whole(student):
+    bundle, texts = Bundle.open(student), ["the idiot of this " * 9, "the vermin of this " * 5]
+    padded = open_bound(bundle, replace(CUDA, device="cpu", provider=CPU.provider, batch_tokens=256))
+    verdicts = Moderator(bundle, padded, ModelSettings(gate=False)).moderate(texts)
+    assert bundle.manifest.window_tokens == 24 and [each.label for each in verdicts] == ["offensive", "hate"]
 
 
 def test_a_killed_run_resumes_to_the_same_weights(recipe, data, tmp_path, monkeypatch):

@@ -1,4 +1,5 @@
 import csv
+import itertools
 import json
 import logging
 import sys
@@ -10,7 +11,7 @@ from scipy import stats
 from tests.helpers import tidegate
 from tidegate import Moderator
 from tidegate.errors import TidegateError
-from tidegate_train import comparison, cookbook, corpora, search, trials
+from tidegate_train import comparison, cookbook, corpora, own, search, trials
 from tidegate_train.pipeline import Pipeline
 
 
@@ -42,7 +43,12 @@ def test_changes_follow_a_name_and_a_file_extends_a_recipe(tmp_path):
         ("tfidf-forest", "No recipe tfidf-forest"),
         ("adapt+epoch=2", "epoch: Extra"),
         ("adapt+epochs.more=2", "cannot take epochs.more"),
-        ("glove-knn+selection=random", "selection needs"),
+        ("glove-knn+selection=random", "selection would do nothing"),
+        ("tfidf-bayes+epochs=3", "epochs would do nothing"),
+        ("tfidf-bayes+corpora.edos.rows=3", "only a transformer"),
+        ("tfidf-lightgbm+parameters.n_estimaters=3", "no parameter n_estimaters"),
+        ("tfidf-xgboost+parameters.booster=gblinear", "no parameter booster"),
+        ("tfidf-bayes+search.terms=[]", "at least 1"),
         ("tfidf-knn+parameters.depth=3", "knn cannot be trained: .*depth"),
         ("roberta+encoder=/nowhere/at/all", "cannot be loaded"),
     ],
@@ -51,6 +57,38 @@ def test_a_fault_in_a_recipe_is_named(given, message, data, tmp_path):
     pipeline = Pipeline(data, tmp_path / "work", public=["hatexplain"])
     with pytest.raises(TidegateError, match=message):
         pipeline.build(pipeline.load(given), tmp_path / "bundle")
+
+
+def test_epochs_that_are_typed_are_kept_and_a_list_needs_no_quotes():
+    assert [cookbook.load(given).on_own(300).epochs for given in ("adapt", "adapt+epochs=1")] == [8, 1]
+    assert cookbook.load("roberta+cleaning=[case, links]").cleaning == ("case", "links")
+
+
+def test_posts_that_differ_only_in_unknown_words_are_not_copies_and_a_long_number_stays_out_of_the_bundle(tmp_path):
+    words = ["".join(letters) for letters in itertools.permutations("zqxjk")][:60]
+    posts = [
+        (f"{start} {word}{label}", label)
+        for word in words
+        for start, label in [("vermin", "hate"), ("call 07700900123", "normal")]
+    ]
+    pipeline = Pipeline(tmp_path, tmp_path, own.corpus(posts, 0))
+    dataset = pipeline.dataset(pipeline.load("tfidf-logistic"))
+    assert len(dataset.train["own"]) == 84 and "07700900123" not in dataset.tokenizer.to_str()
+
+
+def test_a_search_goes_on_past_a_setting_that_fails(data, tmp_path):
+    pipeline = Pipeline(data, tmp_path, public=["hatexplain"])
+    recipe = pipeline.load("tfidf-logistic").changed({"search": {"parameters.C": [-1]}})
+    assert search.tune(pipeline, recipe, 2) == recipe
+
+
+@pytest.mark.parametrize(
+    ("corpus", "message"),
+    [("hatexplain", "has learnt hatexplain"), ("hatecheck", "is no file. The corpora to train on")],
+)
+def test_compare_refuses_posts_that_would_flatter_a_recipe(corpus, message, tmp_path):
+    done = tidegate("compare", "tfidf-logistic", "adapt", "--corpus", corpus, "--output", tmp_path)
+    assert done.returncode == 1 and message in done.stderr
 
 
 def test_a_missing_library_names_its_extra(data, tmp_path, monkeypatch):

@@ -58,12 +58,16 @@ def build(pipeline: Pipeline, recipe: Classical, folder: Path) -> None:
     """Fails unless the bundle gives the trained model's scores."""
     dataset = pipeline.dataset(recipe)
     model = train(recipe, dataset)
+    if pipeline.own:
+        held = "each training post's features" if recipe.classifier == "knn" else "the words that the posts share"
+        log.info("This bundle holds %s. Guard it as you would the posts.", held)
     save({"fp32": model.graph()}, folder)
     runtime = open_runtime(seal_with_thresholds(recipe, dataset, folder), "cpu")
     windows = dataset.windows(pooled(dataset.validation)[:_CHECKED], recipe.window_tokens)
     served: Probabilities = softmax(np.array([row[: len(LABELS)] for row in window_logits(runtime, windows)]))
     # Neighbours at the same distance may be taken in either order, so the odd post can differ.
-    if not (gap := np.quantile(np.abs(served - softmax(model.logits(windows))).max(1), 0.8)) < 1e-3:
+    agreeing = 0.8 if recipe.classifier == "knn" else 1
+    if not (gap := np.quantile(np.abs(served - softmax(model.logits(windows))).max(1), agreeing)) < 1e-3:
         raise TidegateError(f"The exported graph does not give the model's scores: they differ by {gap:.3f}.")
 
 
@@ -76,7 +80,9 @@ def train(recipe: Classical, dataset: Dataset) -> Model:
     features: Features
     if recipe.features == "tfidf":
         features = terms = Terms.fit(recipe, windows)
-        if recipe.selection and recipe.selected < len(terms.phrases):
+        if recipe.selection and recipe.selected >= len(terms.phrases):
+            log.warning("The posts have only %d terms, so all are selected", len(terms.phrases))
+        elif recipe.selection:
             features = terms.only(selection.choose(recipe, terms(windows), labels))
     else:
         features = WordVectors.fit(recipe, windows, dataset.tokenizer)

@@ -136,6 +136,7 @@ def _lightgbm(features: Any, labels: Labels, seed: int, **given: Any) -> Classif
     from onnxmltools import convert_lightgbm
 
     # Its usual twenty would pass over most words of a small corpus.
+    _check_names(given, LGBMClassifier())
     options: Any = {"n_estimators": 200, "min_child_samples": 5, "random_state": seed, "verbose": -1}
     return _Trees(LGBMClassifier(**options | _ONE_THREAD | given).fit(features, labels), convert_lightgbm)
 
@@ -144,8 +145,15 @@ def _xgboost(features: Any, labels: Labels, seed: int, **given: Any) -> Classifi
     from onnxmltools import convert_xgboost
     from xgboost import XGBClassifier
 
+    _check_names(given, XGBClassifier())
     options = {"n_estimators": 200, "random_state": seed} | _ONE_THREAD | given
     return _Trees(XGBClassifier(**options).fit(features, labels), convert_xgboost, sparse.issparse(features))
+
+
+def _check_names(given: dict[str, Any], estimator: Any) -> None:
+    """These libraries take any name without a word. ONNX has only the usual booster."""
+    if unknown := given.keys() - (estimator.get_params().keys() - {"booster"}):
+        raise ValueError(f"it takes no parameter {min(unknown)}")
 
 
 _KINDS = {"logistic": _logistic, "bayes": _bayes, "knn": _knn, "lightgbm": _lightgbm, "xgboost": _xgboost}

@@ -55,6 +55,7 @@ ORIGINS = {
     name: Origin(**origin)
     for name, origin in tomllib.loads((_PACKAGE / "corpora" / "origins.toml").read_text("utf-8")).items()
 }
+TRAINABLE = [name for name, origin in ORIGINS.items() if not origin.test_only]
 
 
 def paths(name: str, data: Path) -> list[Path]:

@@ -37,7 +37,7 @@ def train(
     work: Work = _WORK,
 ) -> None:
     """Train a model and export it as a bundle. Run it again to resume."""
-    with needs_extra("train"):
+    with needs_extra(_extra_for(recipe)):
         from tidegate_train import cookbook, evaluation, own
         from tidegate_train.output import check
         from tidegate_train.pipeline import Pipeline
@@ -48,7 +48,7 @@ def train(
     pipeline = Pipeline(settings.data, work.expanduser(), own.corpus(posts, found.seed) if posts else (), public)
     chosen = pipeline.load(recipe)
     if search:
-        with needs_extra("train"):
+        with needs_extra(_extra_for(recipe)):
             from tidegate_train.search import tune
         chosen = tune(pipeline, chosen, search)
     bundle = pipeline.build(chosen, output)
@@ -79,14 +79,19 @@ def compare(
     work: Work = _WORK,
 ) -> None:
     """Train recipes on the same repeated splits, and compare their accuracy and speed. Run it again to resume."""
-    with needs_extra("train"):
+    with needs_extra(_extra_for(recipes[0])):
         from tidegate_train import comparison, cookbook, corpora, own
         from tidegate_train.pipeline import Pipeline
 
-    first, *_ = map(cookbook.load, recipes)
+    first, *_ = found = list(map(cookbook.load, recipes))
     public, posts = _corpus(corpus or ",".join([] if first.base() else first.corpora), settings, label_column, labels)
     if not (public or posts) or (keep_splits and posts):
         raise TidegateError("Give --corpus. With --keep-splits, it must name public corpora.")
+    for each in found:
+        if (base := each.base()) and (learnt := base.manifest.corpora.keys() & public):
+            raise TidegateError(
+                f"{each.name} starts from a model that has learnt {min(learnt)}, so cannot be tested on it."
+            )
     if public and not keep_splits:
         posts = [(each.text, each.gold) for name in public for each in corpora.load(name, settings.data) if each.gold]
 
@@ -101,14 +106,17 @@ def compare(
 
 def _corpus(given: str | None, settings: Settings, column: str, labels: str) -> tuple[list[str], list[tuple[str, str]]]:
     """The public corpora that it names, or else its file's texts and labels."""
-    from tidegate_train.corpora import ORIGINS
+    from tidegate_train.corpora import TRAINABLE
 
-    names = [name.strip() for name in given.split(",")] if given else []
-    if not given or (
-        not Path(given).is_file() and all(name in ORIGINS and not ORIGINS[name].test_only for name in names)
-    ):
-        return names, []
-    return [], [(post.text, gold) for post, gold in labelled.read(Path(given), settings, column, labels)]
+    if given and Path(given).exists():
+        return [], [(post.text, gold) for post, gold in labelled.read(Path(given), settings, column, labels)]
+    if not set(names := [name.strip() for name in given.split(",")] if given else []) <= set(TRAINABLE):
+        raise TidegateError(f"--corpus {given} is no file. The corpora to train on are {', '.join(TRAINABLE)}.")
+    return names, []
+
+
+def _extra_for(recipe: str) -> str:
+    return "classical" if recipe.startswith(("tfidf-", "word2vec-", "fasttext-", "glove-", "coral-")) else "train"
 
 
 @command()

@@ -52,7 +52,8 @@ class Reader:
         self._tokenizer.encode_special_tokens = True
         self._first, self._last = self._tokenizer.encode("").ids
         self._encode = encoder(self._tokenizer)
-        self._stops = {*self._encode("."), *self._encode("?")}
+        # A vocabulary with no punctuation gives it the token of any unknown word.
+        self._stops = {*self._encode("."), *self._encode("?")} - {self._tokenizer.token_to_id("[UNK]")}
         self._room = bundle.manifest.window_tokens - 2
 
     def read(self, texts: Sequence[str]) -> list[Reading]:

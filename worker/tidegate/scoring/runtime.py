@@ -58,7 +58,7 @@ def open_session(bundle: Bundle, profile: Profile) -> onnxruntime.InferenceSessi
     session = onnxruntime.InferenceSession(
         graph_of(bundle, profile),
         options,
-        providers=_providers(profile),
+        providers=_providers(profile, bundle.manifest.window_tokens),
         enable_fallback=False,
         # The CPU's fused kernel is several times slower than the two that it replaces.
         disabled_optimizers=["SkipLayerNormFusion"] if profile.device == "cpu" else [],
@@ -80,8 +80,12 @@ class Runtime:
         return logits
 
 
-def _providers(profile: Profile) -> list[Any]:
+def _providers(profile: Profile, window_tokens: int) -> list[Any]:
     if profile.provider != TENSORRT.provider:
         return [profile.provider]
+    # Told every shape at the start, it builds one engine.
+    rows, widths = profile.batch_tokens // profile.pad_to, profile.widths(window_tokens)
+    sizes = {"min": (1, widths[0]), "opt": (rows // len(widths), widths[-1]), "max": (rows, widths[-1])}
+    shapes = {f"trt_profile_{end}_shapes": "ids:{0}x{1},lengths:{0}".format(*size) for end, size in sizes.items()}
     # CUDA runs what TensorRT has no kernel for.
-    return [(profile.provider, {"trt_fp16_enable": True}), CUDA.provider]
+    return [(profile.provider, {"trt_fp16_enable": True} | shapes), CUDA.provider]

@@ -4,6 +4,7 @@ A GPU's libraries choose their kernels by shape, so only a fixed one keeps a pos
 """
 
 import logging
+import re
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -16,6 +17,8 @@ from tidegate.errors import DeviceError
 from tidegate.scoring.runtime import Profile
 
 log = logging.getLogger(__name__)
+
+_NO_MEMORY = re.compile("out of memory|failed to allocate|alloc_failed", re.IGNORECASE)
 
 
 class Shape(ABC):
@@ -38,11 +41,12 @@ class FixedShapes:
         widths = profile.widths(window_tokens)
         while missing := [width for width in widths if width not in self._shapes]:
             try:
-                shape = make(max(1, self.profile.batch_tokens // missing[0]), missing[0])
+                # The model has no position past its window.
+                shape = make(max(1, self.profile.batch_tokens // missing[0]), min(missing[0], window_tokens))
                 shape.run()
                 self._shapes[missing[0]] = shape, threading.Lock()
             except Exception as error:  # ONNX Runtime has no class for it.
-                if "memory" not in str(error).lower():
+                if not _NO_MEMORY.search(str(error)):
                     raise
                 self._halve(widths[-1])
 
@@ -51,7 +55,7 @@ class FixedShapes:
         rows, width = ids.shape
         shape, lock = self._shapes[width]
         with lock:
-            shape.ids[:rows], shape.lengths[:rows] = ids, lengths
+            shape.ids[:rows], shape.lengths[:rows] = ids[:, : shape.ids.shape[1]], lengths
             return shape.run()[:rows].copy()
 
     def _halve(self, least_tokens: int) -> None:

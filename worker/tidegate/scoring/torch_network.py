@@ -42,7 +42,7 @@ class Network:
         places = torch.arange(ids.shape[1], device=ids.device)
         mask, positions = places < lengths[:, None], self._tensors["positions"]
         words = functional.embedding(ids, self._tensors["words"])
-        states = self._norm("", words + positions[places.clamp(max=len(positions) - 1)])
+        states = self._norm("", words + positions[: ids.shape[1]])
         for at, heads in enumerate(self._heads):
             query, key, value = self._linear(f"{at}.qkv.", states).unflatten(-1, (3, heads, -1)).permute(2, 0, 3, 1, 4)
             attended = functional.scaled_dot_product_attention(query, key, value, mask[:, None, None])
