@@ -10,7 +10,7 @@ import onnxruntime
 from tidegate.scoring.batcher import Batcher
 from tidegate.scoring.bundle import Bundle
 from tidegate.scoring.reader import Reader
-from tidegate.scoring.runtime import CPU, Runtime, graph_of
+from tidegate.scoring.runtime import CPU, CUDA, Runtime, graph_of
 
 _SIDE = 768
 _PRODUCT = """<ir_version: 8, opset_import: ["" : 17]> product (uint8[n, n] a) => (int32[n, n] c) {
@@ -20,10 +20,13 @@ _PRODUCT = """<ir_version: 8, opset_import: ["" : 17]> product (uint8[n, n] a) =
 
 def run(texts: Sequence[str]) -> str:
     bundle = Bundle.open()
-    windows = [window for reading in Reader(bundle).read(texts[:4_000]) for window in reading.windows]
-    graph = onnx.load(graph_of(bundle, CPU), load_external_data=False).graph
+    windows = [window for reading in Reader(bundle).read(texts) for window in reading.windows]
+    graph = onnx.load(graph_of(bundle, CUDA), load_external_data=False).graph
     weights = sum(int(np.prod(each.dims)) for each in graph.initializer if each.name.endswith(".weight"))
     batcher = Batcher(Runtime(bundle, CPU), batch_tokens=CPU.batch_tokens, pad_to=CPU.pad_to, threads=1)
+    # These do not take the early exit, so all the weights are used.
+    rows = batcher.submit([windows]).result()[0]
+    windows = [window for window, row in zip(windows, rows, strict=True) if row is not None and row[:3].argmax()]
     model = _best(2 * weights * sum(map(len, windows)), lambda: batcher.submit([windows]).result())
 
     product = onnx.parser.parse_model(_PRODUCT)

@@ -46,7 +46,7 @@ def run(texts: Sequence[str], count: int, processes: int, device: str) -> Iterat
             yield f"| {name} | {_check(_backend(name, device), texts[:_CHECKED], wanted)} |"
             workers.append(name)
         except DeviceError as error:
-            yield f"| {name}: {error} | | | | |"
+            yield f"| {name}: {str(error).partition(': ')[2]} | | | | |"
     yield "\n| Worker | Gate | Processes | Posts/s | × tuned | CPU µs a post |\n|---|---|--:|--:|--:|--:|"
     ways = [(name, False) for name in _PEERS] + [(name, gate) for name in workers for gate in (False, True)]
     trials = [_Trial(name, gate, width) for width in sorted({1, processes}) for name, gate in ways]

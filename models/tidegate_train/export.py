@@ -2,7 +2,7 @@
 
 import logging
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from tidegate.events import LABELS, TARGETS
 from tidegate.scoring.batcher import Logits
 from tidegate.scoring.bundle import GATE, Bundle
 from tidegate.scoring.devices import open_runtime
-from tidegate_train import gate, thresholds, traced
+from tidegate_train import early, gate, thresholds, traced
 from tidegate_train.batches import augment, collate, sample_batches
 from tidegate_train.corpora import OWN
 from tidegate_train.dataset import Dataset, Row, pooled
@@ -46,6 +46,7 @@ class _Whole(traced.Served):
 def export(recipe: Transformer, network: Network, dataset: Dataset, folder: Path) -> Bundle:
     """Fits only on training and validation rows. `folder` must be empty."""
     log.info("Exporting %s", recipe.name)
+    write: Callable[..., None]
     if network.whole:
         write = partial(traced.write, _Whole(network), dataset.tokenizer, recipe.window_tokens, folder)
     else:
@@ -84,6 +85,9 @@ def export(recipe: Transformer, network: Network, dataset: Dataset, folder: Path
         bar = thresholds.choose_gate(recipe.gate_pass_rate, folder / GATE, validation, held_out, logits)
         chosen = chosen.model_copy(update={"gate": min(bar, old_gate or 1)})
     log.info("Thresholds: %s", chosen)
+    if recipe.exit_after:
+        log.info("Training the early exit")
+        write(early=early.train(recipe, network, dataset, _gate_rows(recipe, network, dataset), validation))
     return seal(recipe, dataset, folder, chosen)
 
 

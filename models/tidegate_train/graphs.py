@@ -11,27 +11,48 @@ from torch import nn
 
 from tidegate.events import LABELS
 from tidegate.scoring.bundle import Precision
+from tidegate_train.early import Exit
 from tidegate_train.network import Layer, Network
 from tidegate_train.nodes import FUSED, Graph, save
 from tidegate_train.quantise import QuantisedLinear
 
 
-def write_graphs(network: Network, linears: dict[str, QuantisedLinear], folder: Path) -> None:
-    save({precision: _Encoder(precision, linears).build(network) for precision in get_args(Precision)}, folder)
+def write_graphs(
+    network: Network, linears: dict[str, QuantisedLinear], folder: Path, early: Exit | None = None
+) -> None:
+    """The int8 graph is the CPU's: it takes no padding, and it alone has the early exit."""
+    graphs = {precision: _Encoder(precision, network, linears) for precision in get_args(Precision)}
+    save({name: graph.build(early if name == "int8" else None) for name, graph in graphs.items()}, folder)
 
 
 class _Encoder(Graph):
-    def __init__(self, precision: Precision, linears: dict[str, QuantisedLinear]) -> None:
+    def __init__(self, precision: Precision, network: Network, linears: dict[str, QuantisedLinear]) -> None:
         super().__init__()
         self._precision = precision
+        self._network = network
         self._linears = linears
 
-    def build(self, network: Network) -> onnx.ModelProto:
+    def build(self, early: Exit | None) -> onnx.ModelProto:
         places = self.op("Range", self.constant("zero", np.int64(0)), self._width(), self.constant("one", np.int64(1)))
-        outputs = [self._embed(network, places)]
-        for index, layer in enumerate(network.blocks):
-            outputs.append(self._layer(str(index), layer, outputs[-1]))
-        return self.model(*self._heads(network, outputs[1:], places))
+        outputs = self._layers([self._embed(self._network, places)], early.layers if early else None)
+        if not early:
+            return self.model(*self._heads(self._network, outputs[1:], places, "lengths"))
+        logits, doubtful = early.add_to(self, outputs[-1])
+        rows = self.op("Transpose", self.op("NonZero", doubtful))
+        with self.branch("on.") as on:
+            outputs = self._layers([*outputs[:-1], self.op("GatherND", outputs[-1], rows)], None)
+            parts = self._heads(self._network, outputs[1:], places, self.op("GatherND", "lengths", rows))
+            self.op("ScatterND", logits, rows, self.op("Concat", *parts, axis=1))
+        with self.branch("out.") as out:
+            self.op("Identity", logits)
+        any_left = self.op("Cast", self.op("Size", rows), to=TensorProto.BOOL)
+        return self.model(self.op("If", any_left, then_branch=on, else_branch=out))
+
+    def _layers(self, outputs: list[str], end: int | None) -> list[str]:
+        """The embeddings and each layer's output, carried on as far as `end`."""
+        for at, layer in list(enumerate(self._network.blocks))[len(outputs) - 1 : end]:
+            outputs.append(self._layer(str(at), layer, outputs[-1]))
+        return outputs
 
     def _width(self) -> str:
         return self.op("Gather", self.op("Shape", "ids"), self.constant("one", np.int64(1)))
@@ -51,7 +72,9 @@ class _Encoder(Graph):
 
     def _layer(self, name: str, layer: Layer, states: str) -> str:
         parts = self.ops("Split", [self._linear(f"{name}.qkv", states)], 3, axis=-1)
-        attended = self.op("MultiHeadAttention", *parts, "", "lengths", domain=FUSED, num_heads=layer.heads)
+        # With no mask, the CPU takes a quicker kernel.
+        mask = () if self._precision == "int8" else ("", "lengths")
+        attended = self.op("MultiHeadAttention", *parts, *mask, domain=FUSED, num_heads=layer.heads)
         states = self._add_and_norm(f"{name}.mix", layer.mix_norm, self._linear(f"{name}.mix", attended), states)
         inner = self.op("Gelu", self._linear(f"{name}.up", states), domain=FUSED)
         return self._add_and_norm(f"{name}.down", layer.down_norm, self._linear(f"{name}.down", inner), states)
@@ -87,7 +110,7 @@ class _Encoder(Graph):
         bias = self._narrow(self.constant(f"{name}.norm.bias", norm.bias))
         return self.op("LayerNormalization", self.op("Add", update, states), gain, bias, epsilon=norm.eps)
 
-    def _heads(self, network: Network, layers: list[str], places: str) -> list[str]:
+    def _heads(self, network: Network, layers: list[str], places: str, lengths: str) -> list[str]:
         """The post's head is linear, so it runs on each token, and its outputs are pooled."""
         heads = (network.token_head, network.post_head)
         weight, bias = torch.cat([head.weight for head in heads]).T, torch.cat([head.bias for head in heads])
@@ -97,7 +120,7 @@ class _Encoder(Graph):
         attention, rationale, post = self.ops(
             "Split", [self.op("Transpose", by_token, perm=[0, 2, 1]), sizes], 3, axis=1
         )
-        lengths = self.op("Cast", self.op("Unsqueeze", "lengths", self.axis(1, 2)), to=TensorProto.INT64)
+        lengths = self.op("Cast", self.op("Unsqueeze", lengths, self.axis(1, 2)), to=TensorProto.INT64)
         mask = self.op("Less", places, lengths)
         masked = self.op("Where", mask, attention, self.constant("never", np.float32(-1e4)))
         # Not ReduceSum, whose order of adding follows a row's address, and so its place in the batch.

@@ -126,6 +126,9 @@ class Network(nn.Module):
     def forward(self, ids: Tensor, mask: Tensor) -> Logits:
         with mixed_precision(ids.device, self.training):
             layers = [states.float() for states in self.encode(ids, mask)]
+        return self.conclude(layers, mask)
+
+    def conclude(self, layers: list[Tensor], mask: Tensor) -> Logits:
         weights, rationale = self.token_head(layers[-1]).unbind(-1)
         pooled = (weights.masked_fill(~mask, -1e4).softmax(-1)[..., None] * layers[-1]).sum(1)
         classes, targets = self.post_head(pooled).split([len(LABELS), len(TARGETS)], -1)

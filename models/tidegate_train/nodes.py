@@ -4,7 +4,8 @@ Each takes `ids` [window, token] and `lengths` [window]. It gives `logits` [wind
 classes, the targets, then each token's rationale.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,15 @@ class Graph:
         outputs = [f"{self._prefix}{kind}_{len(self.nodes)}_{index}" for index in range(count)]
         self.nodes.append(helper.make_node(kind, inputs, outputs, **attributes))
         return outputs
+
+    @contextmanager
+    def branch(self, prefix: str) -> Iterator[onnx.GraphProto]:
+        """The nodes that are added meanwhile go to a graph for `If`, which gives the last one's output."""
+        outer, self.nodes, self._prefix = (self.nodes, self._prefix), [], prefix
+        yield (graph := onnx.GraphProto(name=prefix))
+        graph.node.extend(self.nodes)
+        graph.output.append(helper.make_tensor_value_info(self.nodes[-1].output[0], TensorProto.FLOAT, None))
+        self.nodes, self._prefix = outer
 
     def floats(self, value: str) -> str:
         return self.op("Cast", value, to=TensorProto.FLOAT)

@@ -19,7 +19,7 @@ from tidegate_train.recipe import Classical, Recipe, Sentence, Transformer
 # Each method's module, which has a `build`, and the extra that it needs.
 _BUILDERS = {Transformer: ("stages", "train"), Classical: ("classical", "classical"), Sentence: ("sentence", "train")}
 # A change in these keeps the checkpoint.
-_NOT_TRAINED_ON = {"gate_pass_rate", "false_alarm_rate", "length_discount", "search"}
+_NOT_TRAINED_ON = {"exit_after", "gate_pass_rate", "false_alarm_rate", "length_discount", "search"}
 
 
 @dataclass(frozen=True)

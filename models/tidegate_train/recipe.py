@@ -158,6 +158,8 @@ class Transformer(Recipe, frozen=True):
 
     Such corpora push every post toward normal, insults too, so the teacher's own line is too lenient.
     """
+    exit_after: PositiveInt | None = None
+    """On the CPU, a window that looks plainly normal after this many layers skips the rest."""
     gate_pass_rate: float | None = Field(None, gt=0, lt=1)
     """The share of ordinary validation posts that the gate passes on. None for no gate."""
 

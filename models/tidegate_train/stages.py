@@ -106,6 +106,8 @@ def _as_read_by(teacher: Bundle, rows: list[Row], dataset: Dataset) -> tuple[lis
 def _refuse_what_cannot_be_done(recipe: Transformer, network: Network) -> None:
     if network.whole and (recipe.layers or recipe.feed_forward or recipe.heads or recipe.head == "bilstm"):
         raise TidegateError("Only BERT, RoBERTa and DistilBERT take layers, feed_forward, heads or the bilstm head.")
+    if recipe.exit_after and (network.whole or network.head or recipe.exit_after >= len(network.layers)):
+        raise TidegateError("exit_after needs a BERT-shaped encoder with more layers than that, and the pooled head.")
     if not network.whole and len(network.positions) < recipe.window_tokens:
         raise TidegateError(f"{recipe.name} starts from a model whose window_tokens is {len(network.positions)}.")
     if (base := recipe.base()) and set(base.manifest.cleaning) != set(STEPS):

@@ -1,5 +1,6 @@
 import logging
 from dataclasses import replace
+from itertools import groupby
 from unittest.mock import Mock
 
 import numpy as np
@@ -7,7 +8,7 @@ import onnxruntime
 import pytest
 import torch
 
-from tests.helpers import FEED
+from tests.helpers import FEED, KIND
 from tidegate import Moderator
 from tidegate.errors import DeviceError
 from tidegate.scoring import devices
@@ -122,3 +123,27 @@ def test_logits_are_the_same_to_the_bit_alone_and_at_any_place_in_a_batch():
             lambda rows: gate(rows.tolist()),
         ):
             assert np.array_equal(run(ids), np.concatenate([run(row[None]) for row in ids]))
+
+
+def test_plainly_normal_windows_leave_early_whatever_their_batch_and_no_flagged_one_does(moderator):
+    early, whole = (Runtime(Bundle.open(), replace(CPU, precision=name)) for name in ("int8", "fp32"))
+    windows = sorted((window for reading in moderator.reader.read(FEED) for window in reading.windows), key=len)
+    left, flagged = [], []
+    for length, alike in groupby(windows, len):
+        lengths = np.full(len(ids := np.array(list(alike), np.int32)), length, np.int32)
+        found, wanted = early(ids, lengths), whole(ids, lengths)
+        assert np.array_equal(found, np.concatenate([early(row[None], lengths[:1]) for row in ids]))
+        # Rounding to int8 moves no logit this far.
+        left += list(np.abs(found - wanted).max(1) > 0.5)
+        flagged += list(wanted[:, :3].argmax(1) > 0)
+    assert np.mean(left) > 0.3 and any(flagged) and not np.logical_and(left, flagged).any()
+
+
+@pytest.mark.parametrize(
+    ("device", "asked", "gated"), [("cpu", None, True), ("cuda", None, False), ("cuda", True, True)]
+)
+def test_the_gate_is_on_by_default_only_where_it_saves_time(device, asked, gated):
+    runtime = Runtime(Bundle.open(), CPU)
+    runtime.profile = replace(CPU, device=device)
+    (verdict,) = Moderator(Bundle.open(), runtime, ModelSettings(gate=asked)).moderate([KIND])
+    assert (verdict.stage == "gate") == gated

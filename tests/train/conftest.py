@@ -68,7 +68,7 @@ def data(tmp_path_factory):
 def recipes(data):
     common = f'encoder = "{data / "encoder"}"\nepochs = 6\nlearning_rate = 5e-3\nwindow_tokens = 24\n'
     (data / "teacher.toml").write_text(
-        common + "reinitialised_layers = 1\n[corpora]\nhatexplain = {}\ngoemotions = {}\n"
+        common + "reinitialised_layers = 1\nexit_after = 1\n[corpora]\nhatexplain = {}\ngoemotions = {}\n"
     )
     (data / "student.toml").write_text(
         f'{common}layers = [0]\nfeed_forward = 32\nteacher = "{data / "teacher.toml"}"\ngate_pass_rate = 0.1\n'

@@ -20,10 +20,10 @@ class Policy:
     trusted_authors: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, settings: ModelSettings, bundle_threshold: float, has_gate: bool) -> "Policy":
+    def of(cls, settings: ModelSettings, bundle_threshold: float, has_gate: bool, device: str) -> "Policy":
         return cls(
             settings.alert_threshold or bundle_threshold,
-            settings.gate and has_gate,
+            has_gate and (device == "cpu" if settings.gate is None else settings.gate),
             settings.offensive_threshold,
             settings.target_thresholds or {},
             frozenset(settings.trusted_authors or ()),

@@ -46,8 +46,8 @@ class ModelSettings(_Group):
     """What runs the model on a GPU."""
     threads: PositiveInt | None = None
     """Threads that run the model on the CPU. Default: the cores that this process may use, up to 4."""
-    gate: bool = True
-    """Let the bundle's cheap gate clear plainly harmless posts."""
+    gate: bool | None = None
+    """Let the bundle's cheap gate clear plainly harmless posts. Default: on the CPU, and not on a GPU."""
     alert_threshold: Threshold | None = None
     """Alert when the hate score reaches this. Default: the bundle's."""
     offensive_threshold: Threshold | None = None

@@ -1,9 +1,11 @@
 """Dynamic batching with no timer: a free model thread takes what waits."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 
@@ -96,6 +98,9 @@ class Batcher:
                 thread.join(_CLOSE_S)
 
     def _serve(self) -> None:
+        # On Linux, it then takes longer turns with the thread that prepares text, and both keep their caches.
+        with suppress(AttributeError, OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._schedule or self._closed)

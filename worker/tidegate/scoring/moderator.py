@@ -67,7 +67,7 @@ class Moderator:
         self.bundle = bundle
         self.model = bundle.id
         self.device = profile.device
-        self.policy = Policy.of(settings, thresholds.alert, bool(thresholds.gate))
+        self.policy = Policy.of(settings, thresholds.alert, bool(thresholds.gate), profile.device)
         self.reader = Reader(bundle, meters)
         self._gate_time = meters.step.labels("gate")
         self._cleared, self._passed = meters.gate_windows.labels("cleared"), meters.gate_windows.labels("passed")
