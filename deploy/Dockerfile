@@ -1,4 +1,4 @@
-# From the repository's root: docker build --file deploy/Dockerfile --target cpu --tag tidegate:0.2.0 .
+# From the repository's root: docker build --file deploy/Dockerfile --target cpu --tag tidegate:0.3.0 .
 FROM python:3.11.13-slim-bookworm AS python
 ENV VIRTUAL_ENV=/opt/tidegate
 

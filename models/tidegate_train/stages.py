@@ -20,9 +20,12 @@ from tidegate_train.fit import fit
 from tidegate_train.network import Network
 from tidegate_train.pipeline import Pipeline, digest
 from tidegate_train.recipe import Transformer
-from tidegate_train.variants import neighbours_of, undenied, vary, with_rudeness
+from tidegate_train.variants import neighbours_of, risky_words, spiked, undenied, vary, with_rudeness
 
 log = logging.getLogger(__name__)
+
+# For each plain variant that an adapting recipe rehearses.
+_SPIKED = 3
 
 
 def build(pipeline: Pipeline, recipe: Transformer, folder: Path) -> None:
@@ -62,12 +65,14 @@ class Stages:
     def _taught(self, recipe: Transformer, bundle: Bundle, dataset: Dataset, student: Network) -> Dataset:
         train, variants = dict(dataset.train), []
         neighbours = neighbours_of(student.words.weight) if any(use.variants for use in recipe.corpora.values()) else []
+        risky = risky_words(bundle, dataset) if recipe.adapts else []
         for name, use in recipe.corpora.items():
             if use.taught:
                 train[name] = self._labelled(bundle, train[name], dataset)
             if use.variants:
                 sources = [*train[name], *undenied(train[name], dataset)] if recipe.adapts else train[name]
                 varied = vary(sources, use.variants * recipe.epochs, neighbours, random.Random(recipe.seed))
+                varied += spiked(sources, use.variants * recipe.epochs * _SPIKED, risky, random.Random(recipe.seed))
                 variants += self._labelled(bundle, varied, dataset)
         if above := recipe.rude_above:
             train = {name: [with_rudeness(row, above) for row in rows] for name, rows in train.items()}

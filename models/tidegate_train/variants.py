@@ -13,6 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from tidegate.scoring.bundle import GATE, Bundle
+from tidegate.scoring.gate import Gate, risk
 from tidegate_train.corpora.example import Example, Votes
 from tidegate_train.dataset import Dataset, Row
 
@@ -20,6 +22,7 @@ _NEIGHBOURS = 8
 _REWORDED, _DROPPED = 0.15, 0.04
 _CUT, _SPLICED = 0.3, 0.3
 _SHARPNESS = 1.5
+_RISKY = 0.15
 _UNLABELLED = Example("", "train", Votes())
 
 
@@ -67,3 +70,25 @@ def undenied(rows: Sequence[Row], dataset: Dataset) -> list[Row]:
     denials = set(dataset.tokenizer.encode("not never", add_special_tokens=False).ids)
     kept = ([token for token in row.ids if token not in denials] for row in rows if denials & set(row.ids))
     return [Row(rows[0].corpus, _UNLABELLED, ids, None) for ids in kept if ids] * 3
+
+
+def spiked(rows: Sequence[Row], count: int, words: list[list[int]], chance: random.Random) -> list[Row]:
+    """Nor do they hold slurs, or much swearing. These are pieces of them with such `words` put in."""
+    posts = []
+    for row in chance.choices(rows, k=count if words else 0):
+        ids = list(row.ids[: chance.randint(3, 30)])
+        for word in chance.choices(words, k=chance.randint(1, 3)):
+            ids[(at := chance.randint(0, len(ids))) : at] = word
+        posts.append(Row(row.corpus, _UNLABELLED, ids, None))
+    return posts
+
+
+def risky_words(bundle: Bundle, dataset: Dataset) -> list[list[int]]:
+    """The tokens of the lexicon's words that the bundle's gate likes least, the common ones more often."""
+    if not bundle.manifest.thresholds.gate:
+        return []
+    counts = dataset.normaliser.lexicon.counts
+    windows = [each.ids for each in dataset.tokenizer.encode_batch(list(counts))]
+    risks = risk(Gate(bundle.folder / GATE)(windows))
+    chosen = zip(windows, counts.values(), risks >= _RISKY, strict=True)
+    return [window[1:-1] for window, count, risky in chosen if risky for _ in range(math.isqrt(count))]

@@ -5,7 +5,9 @@ import pytest
 
 from tests.helpers import tidegate
 from tidegate.errors import BundleError
-from tidegate.scoring.bundle import DEFAULT, FILES, MANIFEST, Bundle
+from tidegate.scoring.bundle import DEFAULT, FILES, MANIFEST, REWRITES, Bundle
+
+SHIPPED = FILES - {REWRITES}
 
 
 @pytest.fixture
@@ -18,11 +20,11 @@ def _edit(folder, **changes):
 
 
 def test_the_shipped_bundle_is_whole_and_under_30_mb():
-    assert {file.name for file in Bundle.open().folder.iterdir()} == FILES
+    assert {file.name for file in Bundle.open().folder.iterdir()} == SHIPPED
     assert sum(file.stat().st_size for file in DEFAULT.iterdir()) < 30_000_000
 
 
-@pytest.mark.parametrize("name", sorted(FILES))
+@pytest.mark.parametrize("name", sorted(SHIPPED))
 def test_a_damaged_or_missing_file_is_refused_by_name(copy, name):
     (copy / name).write_bytes((copy / name).read_bytes()[:-9])
     with pytest.raises(BundleError, match=name):
@@ -34,7 +36,7 @@ def test_a_damaged_or_missing_file_is_refused_by_name(copy, name):
 
 @pytest.mark.parametrize("version", ["format_version", "normaliser_version"])
 def test_a_newer_bundle_is_refused_at_start(copy, version):
-    _edit(copy, **{version: 2})
+    _edit(copy, **{version: 99})
     done = tidegate("score", "--model", copy)
     assert (done.returncode, done.stderr) == (
         1,
