@@ -66,7 +66,8 @@ class BiLstm(Head):
         def both_ways(name: str) -> Tensor:
             """ONNX has the output gate second, and torch has it last."""
             ways = torch.stack([self.lstm.get_parameter(f"{name}_l0{way}") for way in ("", "_reverse")])
-            return ways.unflatten(1, (4, -1))[:, [0, 3, 1, 2]].flatten(1, 2)
+            found: Tensor = ways.unflatten(1, (4, -1))[:, [0, 3, 1, 2]].flatten(1, 2)
+            return found
 
         bias = torch.cat([both_ways("bias_ih"), both_ways("bias_hh")], 1)
         parts = both_ways("weight_ih"), both_ways("weight_hh"), bias
