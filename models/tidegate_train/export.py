@@ -3,7 +3,7 @@
 import logging
 import random
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -67,11 +67,13 @@ def export(recipe: Transformer, network: Network, dataset: Dataset, folder: Path
         kept = base.manifest.thresholds.model_dump(include={"target", "rationale"})
         chosen = chosen.model_copy(update=kept)
     old_gate = base.manifest.thresholds.gate if base else None
-    if recipe.gate_pass_rate and OWN in dataset.train and not old_gate and len(dataset.train[OWN]) < _GATE_LEAST_ROWS:
+    too_few = OWN in dataset.train and len(dataset.train[OWN]) < _GATE_LEAST_ROWS
+    gate_rows = cache(partial(_gate_rows, recipe, network, dataset))
+    if recipe.gate_pass_rate and too_few and not old_gate:
         log.info("A gate needs %d posts to learn from, so this bundle has none", _GATE_LEAST_ROWS)
     elif recipe.gate_pass_rate:
         log.info("Training the gate")
-        rows = _gate_rows(recipe, network, dataset)
+        rows = gate_rows()
         taught = post_logits(bundle, rows, dataset)[:, : len(LABELS)]
         seen = dataset.windows(rows, recipe.window_tokens)
         gate.train(
@@ -85,9 +87,11 @@ def export(recipe: Transformer, network: Network, dataset: Dataset, folder: Path
         bar = thresholds.choose_gate(recipe.gate_pass_rate, folder / GATE, validation, held_out, logits)
         chosen = chosen.model_copy(update={"gate": min(bar, old_gate or 1)})
     log.info("Thresholds: %s", chosen)
-    if recipe.exit_after:
+    if recipe.exit_after and too_few:
+        log.info("An early exit needs %d posts to learn from, so this bundle has none", _GATE_LEAST_ROWS)
+    elif recipe.exit_after:
         log.info("Training the early exit")
-        write(early=early.train(recipe, network, dataset, _gate_rows(recipe, network, dataset), validation))
+        write(early=early.train(recipe, network, dataset, gate_rows(), validation))
     return seal(recipe, dataset, folder, chosen)
 
 

@@ -72,6 +72,7 @@ def test_a_recipe_on_two_classes_claims_no_target_or_rationale_that_it_never_lea
         [f"{' '.join(words[:5])} {word}" for word in ("vermin", "lovely")]
     )
     assert (hate.label, hate.targets, hate.spans, kind.label) == ("hate", ("other",), (), "normal")
+    assert b"exit.bar" not in (tmp_path / "mine" / "int8.onnx").read_bytes()
 
 
 @pytest.mark.parametrize("problem", ["single_label_classification", "multi_label_classification"])

@@ -28,5 +28,4 @@ class Copies:
 
 def _copy(verdict: Verdict) -> Verdict:
     """A caller may change the scores that it is given."""
-    status, label, scores, *rest = verdict
-    return Verdict._make((status, label, scores and dict(scores), *rest))
+    return verdict._replace(scores=verdict.scores and dict(verdict.scores))

@@ -191,9 +191,8 @@ class Moderator:
         self, reading: Reading, referral: _Referral, new_rows: list[Any]
     ) -> Outcome | tuple[Reading, _Referral]:
         """Or what a second look needs."""
-        for row in new_rows:
-            if row is None:
-                return RecordError("model_error", "the model fails on this post alone")
+        if any(row is None for row in new_rows):
+            return RecordError("model_error", "the model fails on this post alone")
         rows = [*referral.rows, *new_rows]
         verdict = self._judge(reading, referral.windows, rows)
         if not (verdict.alert or referral.rows) and (

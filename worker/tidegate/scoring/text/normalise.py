@@ -45,7 +45,7 @@ _BREAK = re.compile(r"([!|+*.\-_]+)")
 _CODE = re.compile(r"[a-z]{0,3}[$€£]?[\d.\-]+[a-z]{0,2}")
 _INNER_SYMBOL = re.compile(rf"[a-z][{_SYMBOLS}]+[a-z]")
 _STRETCH = re.compile(r"([a-z])\1{2,}")
-# It starts with a letter to look for, so it is ten times as quick as the next.
+# It starts with a letter to look for, so it spares most posts the slower pattern below.
 _ENDS_IN_NT = re.compile(r"n'?t\b")
 _NEGATION = re.compile(
     r"\b(?:(can)'?t|(won)'t|(ain)'?t|(do|does|did|is|are|was|were|has|have|had|[cw]ould|should)n'?t)\b"
