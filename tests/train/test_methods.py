@@ -23,7 +23,7 @@ from tidegate_train.network import Network
 from tidegate_train.pipeline import Pipeline
 from tidegate_train.stages import Stages
 
-SMALL = "+window_tokens=24+epochs=6+learning_rate=5e-3+batch_size=32"
+SMALL = "+window_tokens=24+epochs=12+learning_rate=3e-3+batch_size=32"
 SHAPE = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
 
 
