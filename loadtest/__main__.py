@@ -29,6 +29,7 @@ def main(
     rates: Annotated[str, typer.Option(help="Arrival rates, in posts a second.")] = "100,50000",
     count: Annotated[int, typer.Option(min=1, help="The most posts to send at each rate.")] = 20_000,
     seconds: Annotated[float, typer.Option(min=1, help="The longest that they arrive for.")] = 15,
+    rounds: Annotated[int, typer.Option(min=1, help="Times to run it all. The table gives medians.")] = 1,
     workers: Annotated[str, typer.Option(help="Also: two, free-model.")] = "tidegate,no-gate,tuned,textbook",
     threads: Annotated[int, typer.Option(min=1, help="Each worker's cores, and its model's threads.")] = 1,
     plot: Annotated[Path | None, typer.Option(help="An SVG file for latency against load.")] = None,
@@ -40,7 +41,8 @@ def main(
         return
     known = compare.commands(threads)
     chosen = {name: known[name] for name in _some("--workers", workers, known)}
-    results = compare.run(read(posts), chosen, [int(rate) for rate in rates.split(",")], count, seconds, threads)
+    schedule = [int(rate) for rate in rates.split(",")] * rounds
+    results = compare.run(read(posts), chosen, schedule, count, seconds, threads)
     print(compare.table(results))
     if plot:
         plot.write_text(compare.plot(results), "utf-8")

@@ -2,8 +2,11 @@
 
 import logging
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import astuple
 from pathlib import Path
+from statistics import median, median_low
 
 from loadtest import broker
 from loadtest.peers import ENCODER, tuned
@@ -17,8 +20,8 @@ log = logging.getLogger("loadtest")
 _PEER_MODEL = Path.home() / ".cache" / "tidegate" / "tuned-peer"
 _GRACE_S = 3
 
-Results = dict[tuple[int, str], Result]
-"""By rate and worker."""
+Results = dict[tuple[int, str], list[Result]]
+"""By rate and worker, with one for each round."""
 
 
 def commands(threads: int) -> dict[str, Command]:
@@ -51,10 +54,11 @@ def commands(threads: int) -> dict[str, Command]:
 def run(
     texts: Sequence[str], workers: dict[str, Command], rates: Sequence[int], count: int, seconds: float, cores: int
 ) -> Results:
+    """A rate that is given again is one more round. The workers take turns, so a machine that drifts favours none."""
     if "tuned" in workers and not (_PEER_MODEL / MANIFEST).exists():
         log.info("Quantising DistilBERT for the tuned peer")
         tuned.build(_PEER_MODEL, texts)
-    results: Results = {}
+    results: Results = defaultdict(list)
     keep_to_first_cores(cores)
     with broker.temporary() as address:
         # Or the first trial would meet a broker whose code is not yet compiled.
@@ -63,9 +67,8 @@ def run(
             for name, command in workers.items():
                 log.info("%s at %d posts/s", name, rate)
                 sent = min(count, int(rate * seconds))
-                results[rate, name] = Trial(address).run(
-                    command, texts, sent, rate, seconds + _GRACE_S, cores * (1 + (name == "two"))
-                )
+                used = cores * (1 + (name == "two"))
+                results[rate, name].append(Trial(address).run(command, texts, sent, rate, seconds + _GRACE_S, used))
     return results
 
 
@@ -74,9 +77,8 @@ def table(results: Results) -> str:
         "| arrivals/s | worker | labelled | posts/s | posts per CPU-s | × tuned | p50 ms | p99 ms | peak MB |",
         "|--:|---|--:|--:|--:|--:|--:|--:|--:|",
     ]
-    for (rate, name), result in results.items():
-        peer = results.get((rate, "tuned"))
-        times = f"{result.posts_per_cpu_s / peer.posts_per_cpu_s:.2f}" if peer and peer.labelled else ""
+    for (rate, name), rounds in results.items():
+        result, times = _middle(rounds), _ratio(rounds, results.get((rate, "tuned"), []))
         rows.append(
             f"| {rate:,} | {name} | {result.labelled:,} of {result.sent:,} | {result.posts_per_s:,.0f} "
             f"| {result.posts_per_cpu_s:,.0f} | {times} | {result.p50_ms:,.0f} | {result.p99_ms:,.0f} "
@@ -85,10 +87,23 @@ def table(results: Results) -> str:
     return "\n".join(rows)
 
 
+def _middle(rounds: list[Result]) -> Result:
+    return Result(*map(median_low, zip(*map(astuple, rounds), strict=True)))
+
+
+def _ratio(ours: list[Result], peer: list[Result]) -> str:
+    """The median over the rounds, and the range."""
+    if not (peer and all(each.labelled for each in peer)):
+        return ""
+    ratios = [one.posts_per_cpu_s / other.posts_per_cpu_s for one, other in zip(ours, peer, strict=True)]
+    return f"{median(ratios):.2f}" + f" ({min(ratios):.2f} to {max(ratios):.2f})" * (len(set(ratios)) > 1)
+
+
 def plot(results: Results) -> str:
     """Latency against load, as an SVG file."""
     series = {
-        name: [(rate, each.p99_ms) for (rate, other), each in results.items() if other == name] for _, name in results
+        name: [(rate, _middle(rounds).p99_ms) for (rate, other), rounds in results.items() if other == name]
+        for _, name in results
     }
     picture = str(lines(series, Axis("arrivals a second", log=True), Axis("p99 latency, ms", log=True)))
     style = "<style>text { font: 12px sans-serif; fill: #77808b } line { stroke: #77808b44 }</style>"

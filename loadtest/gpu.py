@@ -21,7 +21,7 @@ from tidegate.files.writers import json_lines
 from tidegate.post import Post
 from tidegate.scoring.bundle import Bundle
 from tidegate.scoring.devices import open_runtime
-from tidegate.scoring.runtime import CUDA, Backend
+from tidegate.scoring.runtime import CPU, CUDA, Backend, Runtime
 from tidegate.scoring.torch_runtime import open_torch
 from tidegate.settings import GpuRuntime, ModelSettings
 
@@ -38,12 +38,14 @@ class _Trial(NamedTuple):
 
 def run(texts: Sequence[str], count: int, processes: int, device: str) -> Iterator[str]:
     """Each process takes `count` posts. With `device` cpu it shows only that the command works."""
-    yield "| Runtime | Same label as the CPU | Largest gap in a score | Same alone as in a batch | Lone post, ms |"
+    yield "| Runtime | Same label as the CPU | Largest gap from fp32 | Same alone as in a batch | Lone post, ms |"
     yield "|---|--:|--:|--:|--:|"
-    wanted, workers = _scores(Moderator.load(device="cpu", gate=False), texts[:_CHECKED]), []
+    # The served int8 graph rounds and exits early, which would hide a GPU's own error in a score.
+    graphs = Runtime(Bundle.open(), CPU), Runtime(Bundle.open(), replace(CPU, precision="fp32"))
+    (served, exact), workers = (_scores(_moderator(graph), texts[:_CHECKED]) for graph in graphs), []
     for name in get_args(GpuRuntime) if device == "cuda" else ["torch"]:
         try:
-            yield f"| {name} | {_check(_backend(name, device), texts[:_CHECKED], wanted)} |"
+            yield f"| {name} | {_check(_backend(name, device), texts[:_CHECKED], served, exact)} |"
             workers.append(name)
         except DeviceError as error:
             yield f"| {name}: {str(error).partition(': ')[2]} | | | | |"
@@ -71,11 +73,11 @@ def _scores(moderator: Moderator, texts: Sequence[str]) -> Any:
     return np.array([list(each.scores.values()) if each.scores else [1, 0, 0] for each in moderator.moderate(texts)])
 
 
-def _check(backend: Backend, texts: Sequence[str], wanted: Any) -> str:
+def _check(backend: Backend, texts: Sequence[str], served: Any, exact: Any) -> str:
     found, fresh, started = _scores(_moderator(backend), texts), _moderator(backend), time.perf_counter()
     alone = np.concatenate([_scores(fresh, [text]) for text in texts[:_ALONE]])
     each_ms = 1e3 * (time.perf_counter() - started) / len(alone)
-    agreement = f"{np.mean(found.argmax(1) == wanted.argmax(1)):.2%} | {np.abs(found - wanted).max():.3f}"
+    agreement = f"{np.mean(found.argmax(1) == served.argmax(1)):.2%} | {np.abs(found - exact).max():.3f}"
     return f"{agreement} | {np.mean((alone == found[:_ALONE]).all(1)):.0%} | {each_ms:.1f}"
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tidegate.scoring.bundle import FORMAT_VERSION, LEXICON, REWRITES, TOKENIZER, Bundle, Manifest, Thresholds
 from tidegate.scoring.devices import open_runtime
-from tidegate.scoring.text.normalise import STEPS
+from tidegate.scoring.text.normalise import is_default
 from tidegate_train import thresholds
 from tidegate_train.corpora import ORIGINS, OWN
 from tidegate_train.dataset import Dataset, pooled
@@ -19,7 +19,7 @@ _UNSET = Thresholds(alert=0.5)
 def seal(recipe: Recipe, dataset: Dataset, folder: Path, chosen: Thresholds = _UNSET) -> Bundle:
     dataset.tokenizer.save(str(folder / TOKENIZER), pretty=False)
     (folder / LEXICON).write_text(dataset.normaliser.lexicon.dumps(), "utf-8", newline="\n")
-    if cleans := set(recipe.cleaning) != set(STEPS):
+    if cleans := not is_default(recipe.cleaning):
         (folder / REWRITES).write_text(json.dumps(dataset.normaliser.rewrites), "utf-8")
     base = recipe.base()
     learnt = isinstance(recipe, Transformer) and any(

@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 
 from tidegate.errors import TidegateError
 from tidegate.scoring.bundle import MANIFEST, TOKENIZER, Bundle
-from tidegate.scoring.text.normalise import STEPS
+from tidegate.scoring.text.normalise import is_default
 from tidegate_train import reshape
 from tidegate_train.batches import sample_batches
 from tidegate_train.dataset import Dataset, Row
@@ -115,5 +115,5 @@ def _refuse_what_cannot_be_done(recipe: Transformer, network: Network) -> None:
         raise TidegateError("exit_after needs a BERT-shaped encoder with more layers than that, and the pooled head.")
     if not network.whole and len(network.positions) < recipe.window_tokens:
         raise TidegateError(f"{recipe.name} starts from a model whose window_tokens is {len(network.positions)}.")
-    if (base := recipe.base()) and set(base.manifest.cleaning) != set(STEPS):
+    if (base := recipe.base()) and not is_default(base.manifest.cleaning):
         raise TidegateError(f"{base.folder} has cleaning of its own, so it cannot be adapted.")

@@ -85,7 +85,7 @@ class Bundle:
         folder = DEFAULT if model is None else _locate(str(model))
         manifest = _read_manifest(folder / MANIFEST)
         needed = {TOKENIZER, LEXICON, WEIGHTS} | ({GATE} if manifest.thresholds.gate is not None else set())
-        needed |= {REWRITES} if set(manifest.cleaning) != set(normalise.STEPS) else set()
+        needed |= set() if normalise.is_default(manifest.cleaning) else {REWRITES}
         for name in sorted(needed | manifest.checksums.keys()):
             if not (folder / name).is_file() or checksum(folder / name) != manifest.checksums.get(name):
                 raise BundleError(f"{folder / name} is missing or damaged. Copy the bundle again.")

@@ -13,7 +13,7 @@ from tidegate.scoring.bundle import LEXICON, REWRITES, TOKENIZER, Bundle
 from tidegate.scoring.text.cleaning import Cleaner
 from tidegate.scoring.text.language import LanguageCheck
 from tidegate.scoring.text.lexicon import Lexicon
-from tidegate.scoring.text.normalise import STEPS, Normaliser
+from tidegate.scoring.text.normalise import Normaliser, is_default
 from tidegate.scoring.text.pieces import encoder
 
 _WORD_CHAR = re.compile(r"[^\W_]")
@@ -43,7 +43,7 @@ class Reader:
         lexicon = Lexicon.loads((bundle.folder / LEXICON).read_text("utf-8"))
         self.normaliser = self._for_language = Normaliser(lexicon)
         steps = bundle.manifest.cleaning if bundle.manifest.normaliser_version else ()
-        if set(steps) != set(STEPS):
+        if not is_default(steps):
             rewrites = json.loads((bundle.folder / REWRITES).read_bytes()) if steps else {}
             self.normaliser = Cleaner(lexicon, steps, rewrites)
         self.language_check = LanguageCheck(lexicon, bundle.manifest.languages)

@@ -52,6 +52,11 @@ _NEGATION = re.compile(
 )
 
 
+def is_default(steps: Collection[str]) -> bool:
+    """Whether these cleaning steps are the normaliser's and no others."""
+    return set(steps) == set(STEPS)
+
+
 class Normaliser:
     """Safe to share between threads."""
 
