@@ -141,6 +141,8 @@ class Transformer(Recipe, frozen=True):
     label_smoothing: float = Field(0, ge=0, lt=1)
     layer_decay: float = Field(1.0, gt=0, le=1)
     """Each layer learns at this share of the rate of the one above it."""
+    undone_share: float = Field(0, ge=0, lt=1)
+    """After training, the weights go this share of the way back, so less is forgotten (Wortsman et al. 2022)."""
     word_learning_rate: PositiveFloat | None = None
     """For the word embeddings. None keeps them as they are."""
     reversed_rows: int = Field(0, ge=0)

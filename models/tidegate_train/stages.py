@@ -56,7 +56,11 @@ class Stages:
             reshape.prune_heads(network, recipe.heads, sample_batches(dataset, recipe))
         if teacher := self._teacher(self._load(recipe.teacher)) if recipe.teacher else teacher:
             dataset = self._taught(recipe, teacher, dataset, network)
-        return fit(recipe, network, dataset, self._pipeline.checkpoint(recipe))
+        start = [weight.detach().clone() for weight in network.parameters() if recipe.undone_share]
+        network = fit(recipe, network, dataset, self._pipeline.checkpoint(recipe))
+        for weight, before in zip(network.parameters(), start, strict=False):
+            weight.data.lerp_(before, recipe.undone_share)
+        return network
 
     def _teacher(self, recipe: Transformer) -> Bundle:
         folder = self._pipeline.work / self._pipeline.key(recipe)

@@ -23,11 +23,15 @@ log = logging.getLogger(__name__)
 # Of the posts that the transformer gives each label, the share that the gate may clear in any one corpus.
 _GATE_MISSES = {"hate": 0.007, "offensive": 0.035}
 _ENOUGH_POSTS = 200
+_ENOUGH_ALARMS = 3
 
 
 def choose(recipe: Recipe, rows: Sequence[Row], logits: Sequence[Logits]) -> Thresholds:
     hate = _probabilities(logits)[:, -1]
     bars = [np.quantile(hate[group], 1 - recipe.false_alarm_rate) for group in _ordinary(rows)]
+    # The top of a small sample says little about the tail, so it cannot lower an adapted bundle's threshold.
+    if (base := recipe.base()) and np.sum(_ordinary(rows)) * recipe.false_alarm_rate < _ENOUGH_ALARMS:
+        bars.append(base.manifest.thresholds.alert)
     targets = [
         (target in row.example.targets, logit)
         for row, result in zip(rows, logits, strict=True)

@@ -58,6 +58,7 @@ def test_adapt_learns_a_communitys_code_word_and_forgets_little(tmp_path, modera
     code, plain, kind, hate = adapted.moderate(texts)
     assert [each.label for each in (code, plain, kind, hate)] == ["hate", "normal", "normal", "hate"]
     assert (kind.stage, hate.targets) == ("gate", ("origin",))
+    assert code.alert and adapted.bundle.manifest.thresholds.alert >= moderator.bundle.manifest.thresholds.alert
     pairs = zip(adapted.moderate(FEED), moderator.moderate(FEED), strict=True)
     assert np.mean([new.label == old.label for new, old in pairs]) > 0.93
 
