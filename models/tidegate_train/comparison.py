@@ -91,7 +91,10 @@ def holm(ps: Array) -> Array:
 
 def _across(measures: list[Measure]) -> Measure:
     """One split keeps its own interval, which is over its posts."""
-    return _mean(np.array([each.value for each in measures]), measures[0].posts) if measures[1:] else measures[0]
+    if len(measures) == 1:
+        return measures[0]
+    mean = _mean(np.array([each.value for each in measures]), measures[0].posts)
+    return mean.model_copy(update={"low": max(mean.low, 0), "high": min(mean.high, 1)})
 
 
 def _mean(values: Array, posts: int) -> Measure:
@@ -113,7 +116,11 @@ def save(comparison: Comparison, folder: Path) -> Path:
     points = [
         (each.posts_per_cpu_s, *each.macro_f1.model_dump(exclude={"posts"}).values()) for each in comparison.entries
     ]
-    plot = ranges(points, Axis("posts per CPU-second", log=True), Axis("macro-F1", "{:.3g}".format, from_zero=False))
+    plot = ranges(
+        points,
+        Axis("posts per CPU-second, on a log scale", log=True),
+        Axis("macro-F1", "{:.3g}".format, from_zero=False),
+    )
     (folder / "comparison.json").write_text(comparison.model_dump_json(indent=1) + "\n", "utf-8")
     page = reports.render(Path(__file__).with_suffix(".html"), comparison=comparison, plot=plot)
     (folder / "comparison.html").write_text(page, "utf-8")

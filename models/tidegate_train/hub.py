@@ -12,6 +12,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from tidegate.errors import TidegateError
 from tidegate.events import LABELS
+from tidegate.files import labelled
 from tidegate.scoring.bundle import DEFAULT, LEXICON, TOKENIZER, Bundle, Manifest, Thresholds
 from tidegate_train import traced
 from tidegate_train.output import checksums
@@ -29,9 +30,7 @@ class _Classifier(traced.Served):
         names = [model.config.id2label[at] for at in range(model.config.num_labels)]
         self._independent = model.config.problem_type == "multi_label_classification" or len(names) == 1
         meanings = _meanings(names, mapping, self._independent)
-        self.member = nn.Buffer(
-            torch.tensor([[meanings.get(name) == label for label in LABELS] for name in names]).float()
-        )
+        self.member = nn.Buffer(torch.tensor([[meaning == label for label in LABELS] for meaning in meanings]).float())
 
     def logits(self, ids: Tensor, mask: Tensor) -> Tensor:
         logits = self.model(input_ids=ids, attention_mask=mask.long()).logits
@@ -73,14 +72,16 @@ def export(source: str, mapping: str, folder: Path) -> None:
     log.info("Its alert threshold is 0.5. Choose your own with `tidegate calibrate`.")
 
 
-def _meanings(names: list[str], mapping: str, independent: bool) -> dict[str, str]:
-    pairs = (pair.partition("=") for pair in mapping.split(",") if pair.strip())
-    given = {name.strip(): meaning.strip().lower() for name, _, meaning in pairs}
-    meanings = {name: name.lower() for name in names if name.lower() in LABELS} | given
-    whole = independent or meanings.keys() >= set(names)
-    if not (whole and meanings and meanings.keys() <= set(names) and set(meanings.values()) <= set(LABELS)):
+def _meanings(names: list[str], mapping: str, independent: bool) -> list[str | None]:
+    """Of each of the model's labels."""
+    given, keys = labelled.parse(mapping), list(map(labelled.name_key, names))
+    if strays := given.keys() - set(keys):
+        raise TidegateError(f"The model has no label {min(strays)}. Its labels are {', '.join(names)}.")
+    known = {label: label for label in LABELS} | given
+    meanings = ["normal" if known.get(key) == "not_hate" else known.get(key) for key in keys]
+    if not ((independent or all(meanings)) and {"offensive", "hate"} & set(meanings)):
         raise TidegateError(
             f"Say with --labels what {'some' if independent else 'each'} of the model's labels ({', '.join(names)}) "
-            f"means, as in {names[-1]}=hate. The meanings are {', '.join(LABELS)}."
+            f"means, as in {names[-1]}=hate. The meanings are {', '.join(LABELS)}, and not all may be normal."
         )
     return meanings

@@ -2,18 +2,21 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tidegate.errors import TidegateError
-from tidegate.scoring.bundle import FILES, MANIFEST, checksum
+from tidegate.scoring.bundle import MANIFEST, Manifest, checksum
 
 
 def check(output: Path) -> list[Path]:
     """Its files. Refuses a folder that holds anything but a bundle, since they will go."""
     old = list(output.iterdir()) if output.exists() else []
-    if strays := sorted(file.name for file in old if file.name not in FILES):
+    listed: set[str] = set()
+    with suppress(OSError, ValueError):
+        listed = {MANIFEST, *Manifest.model_validate_json((output / MANIFEST).read_bytes()).checksums}
+    if strays := sorted(file.name for file in old if file.name not in listed):
         raise TidegateError(f"{output} holds {strays[0]}, which is no part of a bundle. Choose another --output.")
     return old
 

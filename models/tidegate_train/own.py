@@ -29,6 +29,8 @@ def corpus(labelled: Iterable[tuple[str, str]], seed: int, held_out: float = 0.1
     for text, label in labelled:
         if words := " ".join(re.findall(r"\w+", normalise(text))):
             copies[words].append((text, label))
+    if not copies:
+        raise TidegateError("No labelled post has any words. Check --text-column.")
     three_classes = any(label == "offensive" for alike in copies.values() for _, label in alike)
     by_class = defaultdict(list)
     for _, alike in sorted(copies.items()):

@@ -34,6 +34,10 @@ class Pipeline:
     def load(self, given: str) -> Recipe:
         recipe = cookbook.load(given)
         if self.own:
+            if not (recipe.base() or {"normal", "not_hate"} & {example.gold for example in self.own}):
+                raise TidegateError(
+                    f"No post is normal, so {recipe.name} would flag everything. Add some, or use the recipe adapt."
+                )
             return recipe.on_own(sum(example.split == "train" for example in self.own))
         if recipe.base() or OWN in recipe.corpora or not (recipe.corpora or self.public):
             raise TidegateError(f"The recipe {recipe.name} learns from your own posts. Give --corpus FILE.")

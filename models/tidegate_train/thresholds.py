@@ -27,8 +27,10 @@ _ENOUGH_ALARMS = 3
 
 
 def choose(recipe: Recipe, rows: Sequence[Row], logits: Sequence[Logits]) -> Thresholds:
-    hate = _probabilities(logits)[:, -1]
-    bars = [np.quantile(hate[group], 1 - recipe.false_alarm_rate) for group in _ordinary(rows)]
+    _warn_of_what_is_not_learnt(recipe, rows, scores := _probabilities(logits))
+    tails = [np.quantile(scores[group, -1], 1 - recipe.false_alarm_rate) for group in _ordinary(rows)]
+    # Above a half, so that an alert is always also a hate label, and above the tail, where many posts may tie.
+    bars = [min(math.floor(max([0.5, *tails]) * 1000 + 1.1) / 1000, 1)]
     # The top of a small sample says little about the tail, so it cannot lower an adapted bundle's threshold.
     if (base := recipe.base()) and np.sum(_ordinary(rows)) * recipe.false_alarm_rate < _ENOUGH_ALARMS:
         bars.append(base.manifest.thresholds.alert)
@@ -44,12 +46,18 @@ def choose(recipe: Recipe, rows: Sequence[Row], logits: Sequence[Logits]) -> Thr
         for mark, logit in zip(row.rationale or (), result[FIRST_TOKEN:-1].tolist(), strict=False)
     ]
     return Thresholds(
-        # Never below a half, so that an alert is always also a hate label.
-        alert=round(float(max([0.5, *bars])), 3),
+        alert=max(bars),
         target=_best_f1(targets),
         rationale=_best_f1(tokens),
         length_discount=recipe.length_discount,
     )
+
+
+def _warn_of_what_is_not_learnt(recipe: Recipe, rows: Sequence[Row], scores: Probabilities) -> None:
+    if len(set(scores.argmax(-1))) == 1:
+        log.warning("%s gives every validation post one label. It needs more posts, or another recipe.", recipe.name)
+    if not (recipe.base() or any(row.example.gold == "hate" for row in rows)):
+        log.warning("No post is labelled hate, so the bundle will alert only with --offensive-threshold.")
 
 
 def choose_gate(

@@ -1,5 +1,6 @@
 """Any torch module as a bundle's fp32 graph."""
 
+import logging
 from pathlib import Path
 
 import onnxruntime
@@ -39,6 +40,8 @@ def write(module: Served, tokenizer: Tokenizer, window_tokens: int, folder: Path
         rows = [torch.tensor(tokenizer.encode(text).ids[:window_tokens]).int() for text in texts]
         return pad_sequence(rows, batch_first=True), torch.tensor([len(row) for row in rows]).int()
 
+    # It would warn that torchvision is missing.
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     sizes = ({0: (any_size := torch.export.Dim.DYNAMIC), 1: any_size}, {0: any_size})
     names = {"input_names": ["ids", "lengths"], "output_names": ["logits"]}
     try:

@@ -15,6 +15,8 @@ from tidegate_train.evaluation.measures import Measure
 from tidegate_train.pipeline import Pipeline, digest
 from tidegate_train.recipe import Recipe
 
+_TIMED_POSTS = 1_000
+
 
 class Trial(BaseModel, frozen=True):
     macro_f1: Measure
@@ -30,12 +32,15 @@ def run(pipeline: Pipeline, recipe: Recipe, split: Split) -> Trial:
         return Trial.model_validate_json(kept.read_bytes())
     if not (examples := pipeline.held_out(recipe, split)):
         raise TidegateError(f"The corpora of {recipe.name} have no labelled {split} posts.")
+    # A few posts are too few to time.
+    others = pipeline.held_out(recipe, "train")[: max(0, _TIMED_POSTS - len(examples))]
+    texts = [example.text for example in (*examples, *others)]
     had_checkpoint, started = pipeline.checkpoint(recipe).exists(), time.monotonic()
     with TemporaryDirectory() as folder:
         moderator = Moderator.load(pipeline.build(recipe, Path(folder)).folder, device="cpu", threads=1)
         training_s, cpu_s = time.monotonic() - started, time.process_time()
-        scored = Scored(examples, moderator.moderate(example.text for example in examples))
-        speed = len(examples) / (time.process_time() - cpu_s)
+        scored = Scored(examples, moderator.moderate(texts)[: len(examples)])
+        speed = len(texts) / (time.process_time() - cpu_s)
     f1, accuracy = own_classes(scored).values()
     assert f1 and accuracy
     trial = Trial(macro_f1=f1, accuracy=accuracy, posts_per_cpu_s=speed, training_s=training_s)

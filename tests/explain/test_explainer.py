@@ -77,6 +77,17 @@ def test_an_outage_is_waited_out_and_blamed_on_no_post(endpoint, fault):
     assert explain(endpoint.url) == MARKED
 
 
+def test_one_refusal_in_passing_fails_no_post(endpoint):
+    endpoint.behave = _at_first(1, error(401))
+    assert explain(endpoint.url) == MARKED
+
+
+def test_an_endpoint_that_can_answer_only_a_greeting_is_blamed_on_no_post(endpoint):
+    faltering = _at_first(8, error(504))
+    endpoint.behave = lambda text: (faltering if len(text) > 20 else marks_vermin)(text)
+    assert explain(endpoint.url) == MARKED
+
+
 def test_an_endpoint_that_is_not_yet_listening_is_waited_for(endpoint, caplog):
     async def start_late(port):
         asking = asyncio.create_task(_explain(f"http://127.0.0.1:{port}/v1", [HATE]))
@@ -93,7 +104,7 @@ def test_retry_after_is_obeyed(endpoint):
     assert time.monotonic() - start >= 1
 
 
-@pytest.mark.parametrize(("status", "tries"), [(400, 1), (403, 1), (500, 3), (None, 3)])
+@pytest.mark.parametrize(("status", "tries"), [(400, 2), (403, 2), (500, 3), (None, 3)])
 def test_a_post_that_alone_is_refused_or_slow_fails_and_holds_up_no_other(endpoint, status, tries):
     fault = error(status) if status else endpoint.hang
     endpoint.behave = lambda text: (fault if "poison" in text else marks_vermin)(text)

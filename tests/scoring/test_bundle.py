@@ -5,9 +5,9 @@ import pytest
 
 from tests.helpers import tidegate
 from tidegate.errors import BundleError
-from tidegate.scoring.bundle import DEFAULT, FILES, MANIFEST, REWRITES, Bundle
+from tidegate.scoring.bundle import DEFAULT, MANIFEST, Bundle
 
-SHIPPED = FILES - {REWRITES}
+SHIPPED = {MANIFEST, *Bundle.open().manifest.checksums}
 
 
 @pytest.fixture

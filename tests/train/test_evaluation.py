@@ -85,7 +85,24 @@ def test_a_users_own_file_is_scored(tmp_path, name, text, column, labels):
     assert "Hate or not" in evaluation.save(report, tmp_path).read_text("utf-8")
 
 
-def test_numbers_for_labels_are_never_guessed(tmp_path):
-    (tmp_path / "a.csv").write_text(f"text,label\n{HATE},0\n")
-    with pytest.raises(TidegateError, match="line 2: say with --labels what 0 means"):
-        evaluation.of_file(Settings(), tmp_path / "a.csv", "label", "")
+@pytest.mark.parametrize(
+    ("column", "labels", "message"),
+    [
+        ("label", "", r"labels of .* mean: 0 \(line 2\), 1 \(line 4\)\. The"),
+        ("text", "", "2 unknown labels in text, from line 2. Check --label-column"),
+        ("label", "0=normal,1=hate,1.0=offensive", "gives 1.0 two meanings"),
+        ("label", "0=normal,1=bad", "not 1=bad"),
+    ],
+)
+def test_labels_are_never_guessed_and_no_post_is_quoted(tmp_path, column, labels, message):
+    (tmp_path / "a.csv").write_text(f'text,label\n"{KIND}",0\n"{KIND}",0\n"{HATE}",1\n')
+    with pytest.raises(TidegateError, match=message) as raised:
+        evaluation.of_file(Settings(), tmp_path / "a.csv", column, labels)
+    assert HATE[:12] not in str(raised.value)
+
+
+def test_excels_unicode_text_is_a_table_whose_rounded_ids_do_not_matter(tmp_path):
+    (tmp_path / "a.txt").write_text(f"ID\tText\tLabel\n1.23E+17\t{HATE}\t1\n1.23E+17\t{KIND}\t0\n", "utf-16")
+    report = evaluation.of_file(Settings(), tmp_path / "a.txt", "label", "0=Not hate,1=hate")
+    measure = report.sections["hate_or_not"]["accuracy"]
+    assert (measure.value, measure.posts) == (1, 2)

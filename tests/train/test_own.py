@@ -86,9 +86,10 @@ def test_an_exported_classifier_gives_the_originals_scores(data, tmp_path, probl
     for part in (model, tokenizer):
         part.save_pretrained(tmp_path / "theirs")
     (folder := tmp_path / "bundle").mkdir()
-    with pytest.raises(TidegateError, match="fine, rude, bigoted"):
-        hub.export(str(tmp_path / "theirs"), "nasty=hate", folder)
-    hub.export(str(tmp_path / "theirs"), "fine=normal,rude=offensive,bigoted=hate", folder)
+    for useless in ("nasty=hate", "fine=normal,rude=normal,bigoted=normal"):
+        with pytest.raises(TidegateError, match="fine, rude, bigoted"):
+            hub.export(str(tmp_path / "theirs"), useless, folder)
+    hub.export(str(tmp_path / "theirs"), "Fine=not_hate,rude=offensive,bigoted=hate", folder)
 
     texts = [KIND, "H4te #Words, with @someone", "so"]
     logits = model(**tokenizer(texts, padding=True, return_tensors="pt")).logits

@@ -76,6 +76,37 @@ def test_posts_that_differ_only_in_unknown_words_are_not_copies_and_a_long_numbe
     assert len(dataset.train["own"]) == 84 and "07700900123" not in dataset.tokenizer.to_str()
 
 
+def _alike(*labels):
+    """Posts that have nothing to tell their labels by."""
+    words = map("".join, itertools.permutations("zqxjk"))
+    return own.corpus([(f"one more {next(words)}", label) for label in labels * 10], 0)
+
+
+def test_only_adapt_takes_a_file_with_no_normal_post(tmp_path):
+    pipeline = Pipeline(tmp_path, tmp_path, _alike("hate", "offensive"))
+    with pytest.raises(TidegateError, match="No post is normal"):
+        pipeline.load("tfidf-logistic")
+    assert pipeline.load("adapt").name == "adapt"
+
+
+@pytest.mark.parametrize("name", ["tfidf-lightgbm", "tfidf-knn", "tfidf-logistic"])
+def test_a_model_that_has_learnt_nothing_says_so_and_raises_no_alert(name, tmp_path, caplog):
+    pipeline = Pipeline(tmp_path, tmp_path / "work", _alike("hate", "normal"))
+    bundle = pipeline.build(pipeline.load(name), tmp_path / "bundle")
+    assert not Moderator.load(bundle.folder).moderate(["one more day"])[0].alert
+    assert "every validation post one label" in caplog.text
+
+
+def test_a_bundle_replaces_a_bundle_but_no_file_that_only_has_such_a_name(tmp_path, caplog):
+    pipeline = Pipeline(tmp_path, tmp_path / "work", _alike("offensive", "normal"))
+    for _ in range(2):
+        folder = pipeline.build(pipeline.load("tfidf-bayes"), tmp_path / "bundle").folder
+    assert "alert only with --offensive-threshold" in caplog.text
+    (folder / "manifest.json").write_text('{"name": "my notes"}')
+    with pytest.raises(TidegateError, match="no part of a bundle"):
+        pipeline.build(pipeline.load("tfidf-bayes"), folder)
+
+
 def test_a_search_goes_on_past_a_setting_that_fails(data, tmp_path):
     pipeline = Pipeline(data, tmp_path, public=["hatexplain"])
     recipe = pipeline.load("tfidf-logistic").changed({"search": {"parameters.C": [-1]}})
@@ -142,6 +173,7 @@ def test_compare_finds_the_better_recipe_and_a_second_run_trains_nothing(sheet, 
     assert better["macro_f1"]["low"] > worse["macro_f1"]["high"] and better["holm_p"] < 0.05 and same["holm_p"] == 1
     assert len({trial["macro_f1"]["value"] for trial in worse["trials"]}) == 4
     page = (tmp_path / "out" / "comparison.html").read_text()
+    assert page.count("<td>Yes") == page.count("<td>Not shown") == 1 and better["accuracy"]["high"] <= 1
     assert page.count("<circle") == 3 and "Wilcoxon" in page and "vermin" not in page
     again = tidegate("compare", *recipes, *flags)
     assert "Training" not in again.stderr and (tmp_path / "out" / "comparison.json").read_text() == first

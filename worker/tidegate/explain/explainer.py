@@ -12,8 +12,14 @@ from tidegate.explain.chat import Chat, ChatError
 
 log = logging.getLogger(__name__)
 
-_CONTROL = "good morning"
-_TRIES = 3
+# A model's time grows with the text, so this is cut to the length of the post that it stands in for.
+_CONTROL = (
+    "good morning to everyone who came along to the market on saturday. the bread sold out by ten, the weather held "
+    "until we had packed up, and the band played for an hour longer than planned. next week there will be a stall for "
+    "seedlings, so do bring a box or a basket."
+)
+_SHORTEST_CONTROL = len("good morning")
+_TRIES = {"refused": 2, "broken": 3}
 _FIRST_WAIT_S, _LONGEST_WAIT_S, _LONGEST_ASKED_WAIT_S = 0.5, 30, 600
 
 
@@ -28,9 +34,9 @@ class Explainer:
         self._chat = chat
         self._turns = asyncio.Semaphore(concurrency)
 
-    async def check(self) -> None:
+    async def check(self, chars: int = 0) -> None:
         """Raises `ChatError` unless the endpoint answers a harmless text."""
-        await self._ask(_CONTROL)
+        await self._ask(_CONTROL[: max(chars, _SHORTEST_CONTROL)])
 
     async def explain(self, text: str) -> Explanation:
         """Waits for as long as the endpoint is down. Raises `ChatError` if it refuses every text."""
@@ -51,9 +57,9 @@ class Explainer:
                 return await self._ask(text)
             except ChatError as error:
                 fault = error
-            if fault.kind != "busy" and await self._answers_others():
+            if fault.kind != "busy" and await self._answers_others(len(text)):
                 strikes += 1
-                if fault.kind == "refused" or strikes == _TRIES:
+                if strikes >= _TRIES[fault.kind]:
                     log.warning("Gave up on one post, since the endpoint answers others: %s", fault.what)
                     return None
             pause_s = max(wait_s * random.uniform(0.5, 1), min(fault.retry_after_s, _LONGEST_ASKED_WAIT_S))
@@ -61,9 +67,9 @@ class Explainer:
             await asyncio.sleep(pause_s)
             wait_s = min(2 * wait_s, _LONGEST_WAIT_S)
 
-    async def _answers_others(self) -> bool:
+    async def _answers_others(self, chars: int) -> bool:
         try:
-            await self.check()
+            await self.check(chars)
         except ChatError as error:
             if error.kind == "refused":
                 raise

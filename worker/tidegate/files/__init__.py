@@ -41,6 +41,8 @@ def read_entries(file: io.BufferedReader, name: str, settings: Settings, label: 
     In a labelled file, `label` names the column or field to keep in each record, and posts need no id.
     """
     kind = settings.format or _FORMATS.get(Path(name).suffix.lower(), "json")
+    if label and kind == "text":
+        kind = "tsv"  # Bare lines hold no label, and Excel saves its tables as .txt.
     if kind not in _JSON and settings.source != "plain":
         raise TidegateError(
             f"--source {settings.source} reads JSON, and {name} is {kind}. Set --format jsonl if it is JSON."

@@ -43,7 +43,8 @@ def read(lines: Iterator[Line], usual_separator: str, settings: FileSettings, la
         return
     header = _find_header(head, usual_separator, settings.text_column)
     chosen = {"text": settings.text_column, "id": settings.id_column}
-    columns = {field: at for field in _OBVIOUS if (at := _column(header.cells, field, chosen.get(field))) is not None}
+    fields = [field for field in _OBVIOUS if not (label and field == "id")]
+    columns = {field: at for field in fields if (at := _column(header.cells, field, chosen.get(field))) is not None}
     if label and (at := _column(header.cells, "label", label)) is not None:
         columns[label] = at
     for number, cells in _split(chain(head[header.lines :], lines), header.separator, len(header.cells)):

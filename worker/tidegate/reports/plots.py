@@ -53,9 +53,11 @@ def ranges(points: Sequence[tuple[float, ...]], x: Axis, y: Axis) -> Markup:
     """Numbered points, each as its x, its y, and the two ends of y's interval."""
     frame = _Frame([(across, end) for across, _, *ends in points for end in ends], x, y)
     for number, (across, up, low, high) in enumerate(points, 1):
-        frame.line([(across, low), (across, high)], _COLOURS[0])
-        frame.dot(across, up, 4, _COLOURS[0])
-        frame.parts.append(_text(frame.across(across) + 7, frame.up(up) + 4, str(number), "start"))
+        colour = _COLOURS[(number - 1) % len(_COLOURS)]
+        frame.line([(across, low), (across, high)], colour)
+        frame.dot(across, up, 4, colour)
+        label = Markup('<tspan fill="{}">{}</tspan>').format(colour, number)
+        frame.parts.append(_text(frame.across(across), frame.up(high) - 5, label, "middle"))
     return frame.svg()
 
 

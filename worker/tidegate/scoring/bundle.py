@@ -5,7 +5,7 @@ import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -32,9 +32,6 @@ Precision = Literal["int8", "fp16", "fp32"]
 def graph_file(precision: Precision) -> str:
     """Each graph is small, and refers to the one copy of the weights."""
     return f"{precision}.onnx"
-
-
-FILES = {MANIFEST, TOKENIZER, LEXICON, REWRITES, WEIGHTS, GATE, *map(graph_file, get_args(Precision))}
 
 
 class Thresholds(BaseModel, frozen=True):
