@@ -177,6 +177,9 @@ def test_compare_finds_the_better_recipe_and_a_second_run_trains_nothing(sheet, 
     assert page.count("<circle") == 3 and "Wilcoxon" in page and "vermin" not in page
     again = tidegate("compare", *recipes, *flags)
     assert "Training" not in again.stderr and (tmp_path / "out" / "comparison.json").read_text() == first
+    assert tidegate("compare", *recipes, *flags, "--splits", 1).returncode == 0
+    page = " ".join((tmp_path / "out" / "comparison.html").read_text().split())
+    assert "over its posts. Speed is" in page and "needs three splits" in page
 
 
 def test_the_test_is_students_for_normal_gains_and_else_wilcoxons():
