@@ -17,6 +17,7 @@ from tidegate.scoring.bundle import Bundle
 from tidegate.scoring.gate import softmax
 from tidegate_train import classical, cookbook, corpora, own, sentence
 from tidegate_train.batches import collate
+from tidegate_train.classical import classifiers
 from tidegate_train.classical.reef import Reef
 from tidegate_train.dataset import pooled
 from tidegate_train.network import Network
@@ -84,6 +85,17 @@ def test_a_classical_bundle_gives_the_trained_models_scores(name, classes, data,
     dataset, rows, scores = _served(pipeline, recipe, tmp_path / "bundle", 0.8 if recipe.features == "tfidf" else 0.5)
     wanted = softmax(classical.train(recipe, dataset).logits(dataset.windows(rows, recipe.window_tokens)))
     assert np.quantile(np.abs(scores - wanted).max(1), 0.9 if "knn" in name else 1) < 1e-3
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("classifier", ["logistic", "bayes", "knn", "lightgbm", "xgboost"])
+def test_a_classifier_rules_out_no_class_so_that_one_sure_mistake_cannot_spoil_calibration(
+    classifier, classes, pipeline
+):
+    labels = np.arange(300) % classes
+    features = np.eye(3)[labels] + np.random.default_rng(0).uniform(0, 0.1, (300, 3))
+    fitted = classifiers.fit(pipeline.load(f"word2vec-{classifier}"), features, labels)
+    assert np.isfinite(fitted.log_probabilities(1000 * features)).all()
 
 
 def test_the_graphs_tfidf_is_scikit_learns_and_its_bundle_stays_on_the_cpu(pipeline, tmp_path):

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto, helper
 from scipy import sparse
+from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import NearestNeighbors
@@ -39,7 +40,11 @@ class _Linear(Classifier):
         self._estimator = estimator
 
     def log_probabilities(self, features: Any) -> NDArray[np.float64]:
-        return np.asarray(self._estimator.predict_log_proba(features), float)
+        if not isinstance(self._estimator, LogisticRegression):
+            return np.asarray(self._estimator.predict_log_proba(features), float)
+        # Its own logarithm is of a rounded probability, so a sure answer gives minus infinity.
+        scores = self._estimator.decision_function(features)
+        return np.asarray(log_softmax(np.c_[0 * scores, scores] if scores.ndim == 1 else scores, -1), float)
 
     def add_to(self, graph: Graph, features: str) -> str:
         fitted = self._estimator
